@@ -1,0 +1,39 @@
+PYTHON ?= python3
+BIN := .venv/bin
+DEBIAN := prometheus victoria-metrics postgresql chromium poppler-utils fonts-noto-cjk fonts-noto-core \
+	slurmctld slurmd slurmdbd slurm-client munge mariadb-server iproute2
+CONDA := kubernetes-server kubernetes-client etcd kubernetes-helm minio-server
+
+.PHONY: demo test lint servers
+
+demo: .venv/installed
+	$(BIN)/gpuledger demo
+
+test: .venv/installed-dev
+	$(BIN)/pytest -n 2 --dist loadfile -rs
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict src
+	$(BIN)/lint-imports
+
+# The real servers that tests start. Needs root on Debian, and micromamba.
+servers:
+	apt-get update -qq
+	DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $(DEBIAN)
+	test -x .servers/bin/kube-apiserver || micromamba create -y -q -p $(CURDIR)/.servers -c conda-forge $(CONDA)
+
+$(BIN)/uv:
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q uv
+
+INSTALL := $(BIN)/uv pip install -q --compile-bytecode --python $(BIN)/python -c constraints.txt
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/uv
+	$(INSTALL) -e .
+	touch $@
+
+.venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/uv
+	$(INSTALL) -e '.[dev]'
+	touch $@

@@ -1,0 +1,1 @@
+"""Prices usage, issues invoices and exports them."""

@@ -1,0 +1,1 @@
+"""What the money bought: waste, capacity, efficiency, budgets and alerts."""

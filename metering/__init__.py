@@ -1,0 +1,1 @@
+"""Collects facts, stores them, and measures usage. Knows nothing of prices."""

@@ -1,0 +1,1 @@
+"""GPU models: from any spelling to one SKU and its specifications."""

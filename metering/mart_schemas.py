@@ -1,0 +1,89 @@
+"""The tables derived from the facts, one file per cluster and UTC day.
+
+Marts know no tenant, SKU or price. They carry a `scope_id`, which `attribution` resolves when a
+question is asked, so a changed rule or price needs no rebuild.
+"""
+
+import pyarrow as pa
+
+# One row per distinct combination of everything that a rule or price can depend on.
+# Text is empty, not null, where it does not apply.
+SCOPES = pa.schema(
+    [
+        ("scope_id", pa.int64()),
+        ("cluster", pa.string()),
+        ("kind", pa.string()),  # pod, claim, job, node, volume or meter.
+        ("meter", pa.string()),  # gpu, storage, an operator's meter, or empty for CPU alone.
+        ("namespace", pa.string()),
+        ("account", pa.string()),
+        ("vcluster", pa.string()),
+        ("virtual_namespace", pa.string()),
+        ("model", pa.string()),  # A GPU model as its source spelled it, or a storage class.
+        ("profile", pa.string()),
+        ("priority_class", pa.string()),
+        ("qos", pa.string()),
+        ("slurm_partition", pa.string()),
+        ("labels", pa.string()),  # JSON of those the settings name: pod:KEY, namespace:KEY, ...
+    ]
+)
+
+_STRETCH = [
+    ("day_at", pa.int64()),
+    ("scope_id", pa.int64()),
+    ("allocation_id", pa.string()),
+    ("part", pa.int16()),  # Counts the kinds of GPU in one allocation, from 1.
+    ("workload", pa.string()),  # The name its tenant knows it by.
+    ("job", pa.string()),  # Its owner, or itself.
+    ("user_name", pa.string()),
+    ("node", pa.string()),
+    # starting (bound, no container yet), running, down, or for a node or volume, unobserved.
+    ("state", pa.string()),
+    ("from_at", pa.int64()),
+    ("to_at", pa.int64()),
+    # What is held, as an exact fraction: devices (cards, MIG slices or vGPUs), bytes of storage,
+    # or a meter's units per hour. The scope gives a device's share of a card.
+    ("held_numerator", pa.int64()),
+    ("held_denominator", pa.int64()),
+    ("cpu_millicores", pa.int64()),  # On part 1 only.
+    ("memory_bytes", pa.int64()),
+    ("estimated", pa.bool_()),
+]
+
+# One row per allocation, part and stretch of a day in which nothing about it changed.
+# Invoices are computed from this table alone.
+HOLDINGS = pa.schema(
+    [
+        *_STRETCH,
+        ("holder", pa.string()),  # What telemetry calls it: namespace/pod, or a Slurm job id.
+        ("device_count", pa.int32()),  # How many devices it touches.
+        ("is_shared", pa.bool_()),  # Others may be on the same devices.
+        ("created_at", pa.int64()),
+        ("started_at", pa.int64()),
+        ("outcome", pa.string()),  # Null except on the last stretch.
+        ("restarts", pa.int32()),
+    ]
+)
+
+# Holdings cut at each UTC hour, with their activity. One without samples stays whole.
+# `_ms` are device-milliseconds: held devices times time.
+ACTIVITY = pa.schema(
+    [
+        *_STRETCH,
+        ("measured_ms", pa.int64()),
+        ("idle_ms", pa.int64()),
+        ("all_idle_ms", pa.int64()),  # Idle while every one of its devices was.
+        ("parked_ms", pa.int64()),  # All idle, with memory in use.
+        ("utilization_permille", pa.int16()),  # Mean over measured_ms.
+        ("tensor_measured_ms", pa.int64()),
+        ("tensor_mhz", pa.int16()),  # Mean over tensor_measured_ms.
+        ("power_measured_ms", pa.int64()),
+        ("power_watts", pa.int16()),  # Of a whole card; mean over power_measured_ms.
+        ("peak_utilization_permille", pa.int16()),  # Of any device and period.
+        ("peak_memory_mib", pa.int32()),
+        ("busy_periods", pa.int16()),  # Bit n: a device worked in the hour's nth period.
+        ("idle_periods", pa.int16()),  # Bit n: all of its devices were measured idle.
+        ("used_bytes", pa.int64()),  # A volume's mean.
+    ]
+)
+
+SCHEMAS = {"scopes": SCOPES, "holdings": HOLDINGS, "activity": ACTIVITY}

@@ -1,0 +1,1 @@
+"""Job lists that people keep in files."""

@@ -1,0 +1,1 @@
+"""Pods, nodes, claims and quotas, read from the Kubernetes API."""

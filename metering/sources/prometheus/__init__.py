@@ -1,0 +1,1 @@
+"""DCGM and kube-state-metrics series, read through the Prometheus HTTP API."""

@@ -1,0 +1,1 @@
+"""Slurm accounting records, read from sacct."""

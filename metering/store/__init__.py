@@ -1,0 +1,1 @@
+"""The lake of immutable Parquet files and the catalog that commits them."""

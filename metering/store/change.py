@@ -1,0 +1,93 @@
+"""One writer's pending work, which a single catalog transaction makes real."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+
+import pyarrow as pa
+import sqlalchemy as sa
+
+from gpuledger.metering.errors import StoreFault
+from gpuledger.metering.store import tables
+from gpuledger.metering.store.lake import File, Lake
+from gpuledger.metering.store.snapshot import Coverage, Snapshot
+from gpuledger.metering.times import Span, subtract, union
+
+
+class Change:
+    def __init__(self, lake: Lake, base: Snapshot) -> None:
+        self.base = base
+        self.snapshot = base
+        """The store as it will be."""
+        self.written: list[File] = []
+        self._lake = lake
+        self._actions: list[Callable[[sa.Connection], object]] = []
+
+    def write(
+        self, table_name: str, cluster: str, span: Span, rows: pa.Table | pa.RecordBatchReader
+    ) -> File:
+        file = self._lake.write(table_name, cluster, span, rows)
+        self.add([file])
+        return file
+
+    def add(self, files: Sequence[File]) -> None:
+        """List files that are already in the lake."""
+        self.written += files
+        self.snapshot = replace(self.snapshot, all_files=(*self.snapshot.all_files, *files))
+
+    def remove(self, files: Iterable[File]) -> None:
+        gone = {file.path for file in files}
+        kept = tuple(file for file in self.snapshot.all_files if file.path not in gone)
+        self.snapshot = replace(self.snapshot, all_files=kept)
+
+    def set_property(self, key: str, value: str) -> None:
+        self.snapshot = replace(self.snapshot, properties={**self.snapshot.properties, key: value})
+
+    def cover(
+        self, source: str, cluster: str, collected: Iterable[Span], empty: Iterable[Span]
+    ) -> None:
+        """Record what a source was asked for. An empty reply never replaces data."""
+        mine = [c for c in self.snapshot.coverage if (c.source, c.cluster) == (source, cluster)]
+        full = union([*collected, *(c.span for c in mine if c.has_data)])
+        asked = union([*empty, *(c.span for c in mine)])
+        coverage = [c for c in self.snapshot.coverage if c not in mine]
+        coverage += [Coverage(source, cluster, True, *span) for span in full]
+        coverage += [
+            Coverage(source, cluster, False, *gap) for span in asked for gap in subtract(span, full)
+        ]
+        self.snapshot = replace(self.snapshot, coverage=tuple(coverage))
+
+    def on_commit(self, action: Callable[[sa.Connection], object]) -> None:
+        """Run catalog statements in the same transaction as the files."""
+        self._actions.append(action)
+
+    @property
+    def is_empty(self) -> bool:
+        return self.snapshot == self.base and not self._actions
+
+    def commit(self, connection: sa.Connection, now_at: int) -> None:
+        self._claim_generation(connection)
+        before, after = set(self.base.all_files), set(self.snapshot.all_files)
+        if added := after - before:
+            connection.execute(tables.files.insert(), [file._asdict() for file in added])
+        if removed := before - after:
+            retire = tables.files.update().where(tables.files.c.path == sa.bindparam("gone"))
+            connection.execute(
+                retire.values(retired_at=now_at), [{"gone": file.path} for file in removed]
+            )
+        if set(self.snapshot.coverage) != set(self.base.coverage):
+            connection.execute(tables.spans.delete())
+            connection.execute(tables.spans.insert(), [c._asdict() for c in self.snapshot.coverage])
+        for key, value in self.snapshot.properties.items() - self.base.properties.items():
+            connection.execute(tables.properties.delete().where(tables.properties.c.key == key))
+            connection.execute(tables.properties.insert().values(key=key, value=value))
+        for action in self._actions:
+            action(connection)
+
+    def _claim_generation(self, connection: sa.Connection) -> None:
+        # A PostgreSQL lock is lost with its connection, unnoticed. This catches the overtaken.
+        generation = self.base.generation
+        claim = tables.properties.update().where(
+            tables.properties.c.key == "generation", tables.properties.c.value == str(generation)
+        )
+        if connection.execute(claim.values(value=str(generation + 1))).rowcount != 1:
+            raise StoreFault("Another process wrote first, so nothing was changed. Run it again.")

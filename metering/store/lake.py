@@ -1,0 +1,226 @@
+"""Immutable Parquet files, in a folder or in S3 behind a local cache."""
+
+import hashlib
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from gpuledger.metering.errors import StoreFault
+from gpuledger.metering.fields import reveal
+from gpuledger.metering.store.settings import S3
+from gpuledger.metering.times import DAY, Span, iso
+
+# One tenant's rows are adjacent in a mart, so small row groups let a query skip the others'.
+_ROW_GROUP_ROWS = {"activity": 8192, "holdings": 16384}
+
+
+class File(NamedTuple):
+    path: str
+    table_name: str
+    cluster: str
+    from_at: int
+    to_at: int
+    row_count: int
+    size_bytes: int
+    sha256: str
+    inputs: str
+    """For a mart, a digest of what it was built from."""
+
+    @property
+    def span(self) -> Span:
+        return Span(self.from_at, self.to_at)
+
+    @property
+    def day_at(self) -> int:
+        return self.from_at // DAY * DAY
+
+
+class Lake:
+    """Files are written once under a fresh name and mean nothing until the catalog lists them."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def write(
+        self,
+        table_name: str,
+        cluster: str,
+        span: Span,
+        rows: pa.Table | pa.RecordBatchReader,
+        inputs: str = "",
+    ) -> File:
+        path = f"{table_name}/{iso(span.from_at)[:10]}-{uuid.uuid4().hex}.parquet"
+        local = self.folder / path
+        with self._explained("write", path):
+            local.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                row_count = _write_parquet(local, rows, _ROW_GROUP_ROWS.get(table_name, 131072))
+                self.publish(path)
+            except BaseException:
+                local.unlink(missing_ok=True)
+                raise
+            size = local.stat().st_size
+            return File(path, table_name, cluster, *span, row_count, size, digest(local), inputs)
+
+    def publish(self, path: str) -> None:
+        """Make a file that is complete under `folder` durable."""
+        for target in (self.folder / path, (self.folder / path).parent):
+            descriptor = os.open(target, os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)
+
+    def local(self, file: File) -> Path:
+        """A path on this machine that holds the file."""
+        return self.folder / file.path
+
+    def read(self, file: File) -> pa.Table:
+        with self._explained("read", file.path), pq.ParquetFile(self.local(file)) as parquet:
+            return parquet.read()
+
+    def damage(self, file: File) -> str | None:
+        """What is wrong with the stored file, if anything."""
+        try:
+            return None if digest(self.local(file)) == file.sha256 else "changed"
+        except FileNotFoundError:
+            return "missing"
+
+    def listing(self) -> dict[str, float]:
+        """Every stored path, and when it was written."""
+        return {
+            path.relative_to(self.folder).as_posix(): path.stat().st_mtime
+            for path in self.folder.glob("*/*.parquet")
+        }
+
+    def delete(self, path: str) -> None:
+        (self.folder / path).unlink(missing_ok=True)
+
+    def trim_cache(self, now_at: int) -> None:
+        """A folder is the lake itself, and has no cache."""
+
+    @contextmanager
+    def _explained(self, verb: str, path: str) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, pa.ArrowInvalid) as error:
+            raise StoreFault(
+                f"Cannot {verb} {path} in the lake: {error}. Check space and permissions and run "
+                "the command again. `gpuledger verify` names damaged files and how to mend them."
+            ) from error
+
+
+class S3Lake(Lake):
+    """Files never change, so a cached copy is never stale and DuckDB reads only local files."""
+
+    def __init__(self, cache: Path, settings: S3) -> None:
+        from pyarrow import fs
+
+        super().__init__(cache)
+        self._prefix = settings.url.removeprefix("s3://").rstrip("/")
+        self._cache_bytes = settings.cache_mib * 2**20
+        self._s3 = fs.S3FileSystem(
+            region=settings.region,
+            endpoint_override=settings.endpoint,
+            access_key=reveal(settings.access_key) if settings.access_key else None,
+            secret_key=reveal(settings.secret_key) if settings.secret_key else None,
+            connect_timeout=10,
+            request_timeout=60,
+        )
+
+    def publish(self, path: str) -> None:
+        # Closing the stream completes the upload, so the bytes are read before it is opened.
+        content = (self.folder / path).read_bytes()
+        with self._s3.open_output_stream(f"{self._prefix}/{path}") as upload:
+            upload.write(content)
+
+    def local(self, file: File) -> Path:
+        cached = self.folder / file.path
+        with self._explained("read", file.path):
+            try:
+                os.utime(cached)
+            except FileNotFoundError:
+                content = self._download(file)
+                if hashlib.sha256(content).hexdigest() != file.sha256:
+                    raise OSError("it is not what was written") from None
+                cached.parent.mkdir(parents=True, exist_ok=True)
+                partial = cached.with_name(f"{uuid.uuid4().hex}.partial")
+                partial.write_bytes(content)
+                partial.replace(cached)
+        return cached
+
+    def damage(self, file: File) -> str | None:
+        with self._explained("read", file.path):
+            try:
+                content = self._download(file)
+            except FileNotFoundError:
+                return "missing"
+        return None if hashlib.sha256(content).hexdigest() == file.sha256 else "changed"
+
+    def listing(self) -> dict[str, float]:
+        from pyarrow import fs
+
+        with self._explained("list", self._prefix):
+            selector = fs.FileSelector(self._prefix, allow_not_found=True, recursive=True)
+            found = {
+                info.path.removeprefix(f"{self._prefix}/"): info.mtime.timestamp()
+                for info in self._s3.get_file_info(selector)
+                if info.path.endswith(".parquet")
+            }
+        return {path: at for path, at in found.items() if path.count("/") == 1}
+
+    def delete(self, path: str) -> None:
+        super().delete(path)
+        with self._explained("delete", path), suppress(FileNotFoundError):
+            self._s3.delete_file(f"{self._prefix}/{path}")
+
+    def trim_cache(self, now_at: int) -> None:
+        cached = [(path.stat(), path) for path in self.folder.glob("*/*")]
+        excess = sum(stat.st_size for stat, _ in cached) - self._cache_bytes
+        for stat, path in sorted(cached, key=lambda entry: entry[0].st_mtime):
+            # A file used in the last minutes may be under a running query.
+            if excess <= 0 or stat.st_mtime > now_at - 900:
+                break
+            path.unlink(missing_ok=True)
+            excess -= stat.st_size
+
+    def _download(self, file: File) -> bytes:
+        with self._s3.open_input_stream(f"{self._prefix}/{file.path}") as stream:
+            return bytes(stream.read())
+
+
+def open_lake(data_dir: Path, s3: S3 | None) -> Lake:
+    return S3Lake(data_dir / "cache", s3) if s3 else Lake(data_dir / "lake")
+
+
+def digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _write_parquet(path: Path, rows: pa.Table | pa.RecordBatchReader, group_rows: int) -> int:
+    times = [name for name in rows.schema.names if name.endswith("_at")]
+    row_count = 0
+    with pq.ParquetWriter(
+        path,
+        rows.schema,
+        compression="zstd",
+        use_dictionary=[name for name in rows.schema.names if name not in times],
+        column_encoding={
+            name: "DELTA_BINARY_PACKED"
+            for name in times
+            if pa.types.is_integer(rows.schema.field(name).type)
+        },
+        write_statistics=[name for name in rows.schema.names if name in (*times, "scope_id")],
+        write_page_checksum=True,
+    ) as writer:
+        for piece in [rows] if isinstance(rows, pa.Table) else rows:
+            writer.write(piece, group_rows)
+            row_count += piece.num_rows
+    return row_count

@@ -1,0 +1,8 @@
+"""Invoices and what they were issued from."""
+
+revision = "0002"
+down_revision = "0001"
+
+
+def upgrade() -> None:
+    pass

@@ -1,0 +1,108 @@
+"""The store: a lake, its catalog, and DuckDB to query them."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import duckdb
+
+from gpuledger.metering import facts, mart_schemas, times
+from gpuledger.metering.errors import Refusal, StoreFault
+from gpuledger.metering.fields import reveal
+from gpuledger.metering.store import snapshot, tables
+from gpuledger.metering.store.catalog import Catalog
+from gpuledger.metering.store.change import Change
+from gpuledger.metering.store.lake import File, open_lake
+from gpuledger.metering.store.settings import StoreSettings
+from gpuledger.sql.session import Database, Session
+
+SCHEMAS = facts.SCHEMAS | mart_schemas.SCHEMAS
+# A reader that took its file list before a commit has this long to finish.
+RETIRED_GRACE_SECONDS = 900
+
+
+class Workspace:
+    """The lake and DuckDB without the catalog: all that a worker needs."""
+
+    def __init__(self, data_dir: Path, settings: StoreSettings) -> None:
+        self.data_dir, self.settings = data_dir, settings
+        self.lake = open_lake(data_dir, settings.s3)
+        self._database = Database(settings.memory_limit_mib)
+
+    @contextmanager
+    def session(self) -> Iterator[Session]:
+        try:
+            with self._database.session() as session:
+                yield session
+        except duckdb.OutOfMemoryException as error:
+            raise Refusal(
+                f"The work does not fit in {self.settings.memory_limit_mib} MiB. "
+                "Ask for less at once, or raise store.memory_limit_mib."
+            ) from error
+        except duckdb.Error as error:
+            if not isinstance(error, duckdb.IOException) and "parquet" not in str(error).lower():
+                raise
+            raise StoreFault(
+                f"Cannot read the lake: {str(error).splitlines()[0]}. "
+                "`gpuledger verify` names damaged files and how to mend them."
+            ) from error
+
+    def attach(self, session: Session, table_name: str, files: Iterable[File]) -> None:
+        """Let models read these files under their table's name."""
+        paths = [self.lake.local(file) for file in files]
+        session.attach(table_name, paths, SCHEMAS[table_name])
+
+
+class Store(Workspace):
+    def __init__(self, data_dir: Path, settings: StoreSettings) -> None:
+        try:
+            data_dir.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise StoreFault(
+                f"Cannot use {data_dir} as data_dir: {error.strerror}. Name a writable folder."
+            ) from error
+        super().__init__(data_dir, settings)
+        url = reveal(settings.catalog_url) if settings.catalog_url else None
+        self.catalog = Catalog(data_dir, url)
+        self._known: snapshot.Snapshot | None = None
+
+    def snapshot(self) -> snapshot.Snapshot:
+        with self.catalog.read() as connection:
+            self._known = latest = snapshot.load(connection, self._known)
+        return latest
+
+    @contextmanager
+    def change(self) -> Iterator[Change]:
+        """Be the only writer; commit on leaving, or leave no trace. Not reentrant."""
+        with self.catalog.lock("write"):
+            change = Change(self.lake, self.snapshot())
+            try:
+                yield change
+            except BaseException:
+                self._discard(change.written)
+                raise
+            # A commit that fails may still have landed, so its files are left for the sweep.
+            if not change.is_empty:
+                with self.catalog.transaction() as connection:
+                    change.commit(connection, times.now())
+            self._discard(set(change.written) - set(change.snapshot.all_files))
+            with suppress(OSError, StoreFault):
+                self.delete_retired(times.now() - RETIRED_GRACE_SECONDS)
+
+    def delete_retired(self, before_at: int) -> None:
+        expired = tables.files.c.retired_at < before_at
+        with self.catalog.read() as connection:
+            paths = [row.path for row in connection.execute(tables.files.select().where(expired))]
+        for path in paths:
+            self.lake.delete(path)
+        if paths:
+            with self.catalog.transaction() as connection:
+                connection.execute(tables.files.delete().where(expired))
+
+    def close(self) -> None:
+        self.catalog.engine.dispose()
+
+    def _discard(self, files: Iterable[File]) -> None:
+        for file in files:
+            with suppress(OSError, StoreFault):
+                self.lake.delete(file.path)

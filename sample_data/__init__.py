@@ -1,0 +1,1 @@
+"""A generated cluster, as its sources deliver it, for `gpuledger demo`."""

@@ -1,0 +1,1 @@
+"""DuckDB models, their checks, and the session that runs them."""

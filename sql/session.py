@@ -1,0 +1,141 @@
+"""Runs models. Inputs are named tables and bound variables; no SQL is built from user text."""
+
+import tempfile
+import threading
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+
+from gpuledger.sql import models
+
+time_limit_seconds: ContextVar[float | None] = ContextVar("time_limit_seconds", default=None)
+"""A session opened under a limit raises `duckdb.InterruptException` once it has passed."""
+
+audit: list[str] | None = None
+"""When a list, every model's check runs with it and the model's name is added. For tests."""
+
+
+class CheckFailed(Exception):
+    pass
+
+
+class Session:
+    """A private namespace. A model is defined once, so set its inputs before running it."""
+
+    def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
+        self.connection = connection
+        self._defined: set[str] = set()
+
+    def bind(self, **values: object) -> None:
+        """Models read these with `getvariable('name')`."""
+        for name, value in values.items():
+            self.connection.execute(f"set variable {name} = ?", [value])
+
+    def provide(self, name: str, rows: pa.Table) -> None:
+        """Offer rows as an input table, or in place of the model of that name."""
+        self.connection.register(name, rows)
+        self._defined.add(name)
+
+    def attach(self, name: str, paths: Sequence[Path], schema: pa.Schema) -> None:
+        if not paths:
+            self.provide(name, schema.empty_table())
+            return
+        # DuckDB reads a path as a pattern; brackets make its wildcards literal.
+        literal = str.maketrans({"[": "[[]", "*": "[*]", "?": "[?]"})
+        self.bind(**{f"{name}_files": [str(path).translate(literal) for path in paths]})
+        self.connection.execute(
+            f"create or replace temp view {name} as "
+            f"from read_parquet(getvariable('{name}_files'), hive_partitioning = false)"
+        )
+        self._defined.add(name)
+
+    def define(self, name: str) -> None:
+        """Make the model, and those it reads, available to queries."""
+        if name in self._defined:
+            return
+        model = models.model(name)
+        for other in model.reads:
+            self.define(other)
+        kind = "table" if model.is_stored else "view"
+        self.connection.execute(f"create temp {kind} {name} as {model.select}")
+        self._defined.add(name)
+        if audit is not None:
+            audit.append(name)
+            self.check(name)
+
+    def table(self, name: str) -> pa.Table:
+        return self._run(name).to_arrow_table()
+
+    def stream(self, name: str, batch_rows: int = 131072) -> pa.RecordBatchReader:
+        """Read the result before the session runs anything else."""
+        return self._run(name).to_arrow_reader(batch_rows)
+
+    def rows(self, name: str) -> list[dict[str, Any]]:
+        """DECIMAL arrives as Decimal and HUGEINT as int, so both are safe for money."""
+        result = self._run(name)
+        columns = result.columns
+        return [dict(zip(columns, row, strict=True)) for row in result.fetchall()]
+
+    def check(self, name: str) -> None:
+        self.define(name)
+        check = models.check(name)
+        for other in check.reads:
+            self.define(other)
+        if (row := self.connection.execute(check.select).fetchone()) is not None:
+            raise CheckFailed(f"the check of {name} found {row}")
+
+    def _run(self, name: str) -> duckdb.DuckDBPyRelation:
+        self.define(name)
+        return self.connection.sql(f"from {name}")
+
+
+class Database:
+    """An in-memory DuckDB whose sessions share one memory limit."""
+
+    def __init__(self, memory_limit_mib: int) -> None:
+        self._memory_limit_mib = memory_limit_mib
+        self._connection: duckdb.DuckDBPyConnection | None = None
+        self._opening = threading.Lock()
+
+    @contextmanager
+    def session(self) -> Iterator[Session]:
+        with self._opening:
+            self._connection = self._connection or self._connect()
+            cursor = self._connection.cursor()
+        finished = threading.Event()
+        if (limit := time_limit_seconds.get()) is not None:
+            threading.Thread(target=_interrupt, args=(cursor, limit, finished), daemon=True).start()
+        try:
+            yield Session(cursor)
+        finally:
+            finished.set()
+            cursor.close()
+
+    def _connect(self) -> duckdb.DuckDBPyConnection:
+        spill = Path(tempfile.gettempdir()) / f"gpuledger-{uuid.uuid4().hex}"
+        connection = duckdb.connect(
+            config={
+                "memory_limit": f"{self._memory_limit_mib}MiB",
+                "temp_directory": str(spill),
+                "autoinstall_known_extensions": False,
+                "python_enable_replacements": False,
+            }
+        )
+        connection.execute((models.FOLDER / "setup.sql").read_text(encoding="utf-8"))
+        return connection
+
+
+def _interrupt(cursor: duckdb.DuckDBPyConnection, after: float, finished: threading.Event) -> None:
+    # An interrupt between two statements is forgotten, so it is repeated.
+    while not finished.wait(after):
+        try:
+            cursor.interrupt()
+        except duckdb.ConnectionException:
+            return
+        after = 0.01

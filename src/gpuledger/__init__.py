@@ -1,0 +1,1 @@
+"""Usage metering, showback and chargeback for shared GPU clusters."""

@@ -1,0 +1,60 @@
+"""The command line. Commands import what they need when they run, so that --help is quick."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gpuledger.cli import (
+    collecting,
+    demo,
+    importing,
+    insight,
+    invoices,
+    maintenance,
+    onboarding,
+    serving,
+    usage,
+)
+from gpuledger.metering.errors import Refusal
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for group in (demo, onboarding, collecting, importing, usage, insight, invoices, serving):
+    app.add_typer(group.app)
+app.add_typer(maintenance.app)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(version("gpuledger"))
+        raise typer.Exit
+
+
+@app.callback()
+def options(
+    context: typer.Context,
+    config: Annotated[
+        Path, typer.Option(envvar="GPULEDGER_CONFIG", help="The settings file.")
+    ] = Path("gpuledger.yaml"),
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Usage metering, showback and chargeback for shared GPU clusters."""
+    context.obj = config
+
+
+def main() -> None:
+    try:
+        app(prog_name="gpuledger")
+    except Refusal as refusal:
+        sys.exit(f"error: {refusal}")
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
+    except OSError as error:
+        sys.exit(f"error: {error}. Check the path, its permissions and free space, then try again.")
