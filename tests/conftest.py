@@ -7,6 +7,9 @@ pytest.register_assert_rewrite("tests.product")
 
 from gpuledger.sql import session  # noqa: E402
 from tests.product import Product  # noqa: E402
+from tests.shared_data import DATA  # noqa: E402
+
+collect_ignore = [] if DATA.exists() else ["shared_data"]
 
 settings.register_profile(
     "seeded",
