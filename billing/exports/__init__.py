@@ -1,0 +1,1 @@
+"""Invoices as the files that people and finance systems read."""
