@@ -148,6 +148,17 @@ class Attribution:
         return ON_DEMAND
 
 
+_last: list[Attribution] = []
+
+
+def attribution_of(rules: Rules) -> Attribution:
+    """A server asks under the same settings again and again, so their resolved scopes are kept."""
+    known = _last[:]
+    if not known or known[0].rules is not rules:
+        _last[:] = known = [Attribution(rules)]
+    return known[0]
+
+
 def _tenant(scope: Scope, active: list[_Rule]) -> str | None:
     dedicated = next((rule for rule in active if rule.dedicated), None)
     if scope.kind == "node":

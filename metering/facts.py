@@ -136,7 +136,14 @@ READINGS = pa.schema(
     ]
 )
 
-SCHEMAS = {"allocations": ALLOCATIONS, "states": STATES, "samples": SAMPLES, "readings": READINGS}
+# As stored, an allocation has a row in each UTC day it touches, so that a day is whole by itself.
+# The row in its last day is the newest.
+SCHEMAS = {
+    "allocations": ALLOCATIONS.append(pa.field("day_at", pa.int64())),
+    "states": STATES,
+    "samples": SAMPLES,
+    "readings": READINGS,
+}
 
 
 @dataclass(frozen=True)

@@ -57,10 +57,12 @@ HOLDINGS = pa.schema(
         ("holder", pa.string()),  # What telemetry calls it: namespace/pod, or a Slurm job id.
         ("device_count", pa.int32()),  # How many devices it touches.
         ("is_shared", pa.bool_()),  # Others may be on the same devices.
+        ("holds_node", pa.bool_()),  # All of its node's samples are its own, labelled or not.
+        ("slices", pa.string()),  # Where it has several parts: the MIG size of this one's samples.
         ("created_at", pa.int64()),
         ("started_at", pa.int64()),
         ("outcome", pa.string()),  # Null except on the last stretch.
-        ("restarts", pa.int32()),
+        ("restarts", pa.int32()),  # Likewise.
     ]
 )
 

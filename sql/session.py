@@ -69,8 +69,15 @@ class Session:
             audit.append(name)
             self.check(name)
 
-    def table(self, name: str) -> pa.Table:
-        return self._run(name).to_arrow_table()
+    def alias(self, name: str, model_name: str) -> None:
+        """Let a model stand where an input table is expected."""
+        self.define(model_name)
+        self.connection.execute(f"create temp view {name} as from {model_name}")
+        self._defined.add(name)
+
+    def table(self, name: str, limit: int | None = None, offset: int = 0) -> pa.Table:
+        result = self._run(name)
+        return (result if limit is None else result.limit(limit, offset)).to_arrow_table()
 
     def stream(self, name: str, batch_rows: int = 131072) -> pa.RecordBatchReader:
         """Read the result before the session runs anything else."""

@@ -1,0 +1,1 @@
+from int_shared_holdings anti join shares using (scope_id)

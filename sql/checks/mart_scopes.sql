@@ -1,0 +1,1 @@
+from mart_scopes where not json_valid(labels)
