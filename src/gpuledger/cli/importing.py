@@ -1,3 +1,111 @@
+"""`gpuledger import`: usage from files."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
 import typer
 
+from gpuledger.cli.context import open_store
+from gpuledger.cli.output import warn
+from gpuledger.metering.errors import Refusal
+from gpuledger.metering.sources.jobs.options import (
+    COLUMNS,
+    DEFAULT_CLUSTER,
+    JobsOptions,
+    RepeatedHour,
+)
+from gpuledger.metering.spelled_numbers import DecimalMark
+from gpuledger.metering.spelled_times import DateOrder
+
 app = typer.Typer()
+imports = typer.Typer(no_args_is_help=True, help="Import usage from a file.")
+app.add_typer(imports, name="import")
+
+DateOrderOption = Annotated[
+    DateOrder | None, typer.Option(help="How to read a date like 03/04/2026.")
+]
+RepeatedHourOption = Annotated[
+    RepeatedHour | None,
+    typer.Option(help="Which is meant by a local time that the clocks showed twice."),
+]
+EncodingOption = Annotated[
+    str | None, typer.Option(help="Like cp1251, for text that is neither UTF-8 nor UTF-16.")
+]
+
+
+@imports.command()
+def jobs(
+    context: typer.Context,
+    file: Annotated[Path, typer.Argument(help="CSV, XLSX or Parquet.")],
+    cluster: Annotated[str, typer.Option(help="The cluster the jobs ran on.")] = DEFAULT_CLUSTER,
+    timezone: Annotated[
+        str | None,
+        typer.Option(metavar="ZONE", help="Of times without an offset; by default the settings'."),
+    ] = None,
+    column: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=HEADING", help="The file's heading for a column. Repeatable."),
+    ] = None,
+    date_order: DateOrderOption = None,
+    decimal: Annotated[
+        DecimalMark | None, typer.Option(help="The decimal mark of a count like 1,024.")
+    ] = None,
+    repeated_hour: RepeatedHourOption = None,
+    encoding: EncodingOption = None,
+    sheet: Annotated[str | None, typer.Option(help="The sheet of a workbook to read.")] = None,
+) -> None:
+    """Import jobs with the columns id,tenant,gpu_model,gpus,start,end. A known id is corrected."""
+    settings, store = open_store(context)
+
+    from gpuledger.metering.ingest import ingest
+    from gpuledger.metering.sources.jobs.reader import read_jobs
+
+    options = JobsOptions(
+        zone=_zone(timezone or settings.timezone),
+        cluster=_cluster(cluster),
+        columns=_mapping(column or ()),
+        date_order=date_order,
+        decimal_mark=decimal,
+        repeated_hour=repeated_hour,
+        encoding=encoding,
+        sheet=sheet,
+    )
+    batch = read_jobs(file, options)
+    for warning in batch.warnings:
+        warn(warning)
+    ingest(store, settings, batch)
+    print(f"Imported {_counted(len(batch.allocations or ()), 'job')} into cluster {batch.cluster}.")
+
+
+def _zone(name: str) -> ZoneInfo:
+    try:
+        return ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise Refusal(
+            f"--timezone {name[:60]!r} is not an IANA time zone. Use one like UTC or Europe/Berlin."
+        ) from None
+
+
+def _cluster(name: str) -> str:
+    if not 1 <= len(name.strip()) <= 253 or not name.isprintable():
+        raise Refusal("--cluster needs a name of 1 to 253 printable characters.")
+    return name.strip()
+
+
+def _mapping(pairs: Sequence[str]) -> dict[str, str]:
+    mapping: dict[str, str] = {}
+    for pair in pairs:
+        name, _, heading = (part.strip() for part in pair.partition("="))
+        if name.lower() not in COLUMNS or not heading or name.lower() in mapping:
+            raise Refusal(
+                f"--column {pair[:60]!r}: write NAME=HEADING, once for each NAME, which is one of "
+                f"{', '.join(COLUMNS)}."
+            )
+        mapping[name.lower()] = heading
+    return mapping
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
