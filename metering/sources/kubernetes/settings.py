@@ -1,9 +1,27 @@
 """Settings of the kubernetes source."""
 
-from typing import Literal
+from collections.abc import Sequence
+from typing import Literal, Self
 
+from pydantic import model_validator
+
+from gpuledger.metering.fields import LocalPath, Name
 from gpuledger.metering.sources.settings import SourceSettings
 
 
 class KubernetesSource(SourceSettings):
+    """The Kubernetes API, listed and watched."""
+
     type: Literal["kubernetes"]
+    kubeconfig: LocalPath | None = None
+    """By default the pod's service account, else $KUBECONFIG, else ~/.kube/config."""
+    context: Name | None = None
+    """The kubeconfig's context. By default its current one."""
+    dra_drivers: Sequence[Name] = ("gpu.nvidia.com", "gpu.amd.com")
+    """The DRA drivers whose devices are GPUs."""
+
+    @model_validator(mode="after")
+    def _context_has_file(self) -> Self:
+        if self.context and not self.kubeconfig:
+            raise ValueError("context needs kubeconfig")
+        return self
