@@ -1,8 +1,17 @@
 """Settings for exported invoices."""
 
-from pydantic import Field
+import re
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field
 
 from gpuledger.metering.fields import LocalPath, Name, Section
+
+
+def _date_format(text: str) -> str:
+    if sorted(re.split(r"[-/.]", text)) != ["DD", "MM", "YYYY"]:
+        raise ValueError("join DD, MM and YYYY with - / or ., like DD.MM.YYYY")
+    return text
 
 
 class JournalSettings(Section):
@@ -10,21 +19,23 @@ class JournalSettings(Section):
 
     receivable: Name = "Accounts Receivable"
     """Debited with the amount due."""
+    receivable_by: dict[Name, Name] = Field(default_factory=dict)
+    """By tenant id, an account to debit instead: its cost center, for internal chargeback."""
     revenue: Name = "Sales"
     """Credited with every line that `revenue_by` does not send elsewhere."""
     revenue_by: dict[Name, Name] = Field(default_factory=dict)
-    """Revenue accounts by a line's SKU or kind, like `{storage: "4100", discount: "4900"}`."""
+    """Revenue accounts by SKU, meter or kind of line, like `{gpu: "4100", discount: "4900"}`."""
     tax: Name = "Tax Payable"
     """Credited with the tax."""
     prepaid: Name = "Customer Deposits"
     """Debited with what prepaid credit paid."""
-    cost_centers: dict[Name, Name] = Field(default_factory=dict)
-    """For internal chargeback: by tenant id, the account to debit in place of `receivable`."""
     subsidiary: Name | None = None
     """The NetSuite subsidiary. By default it is the issuer's name."""
     xero_tax_rate: Name = "Tax Exempt"
     """The name of a 0% rate in Xero. Tax has a line of its own, so Xero must add none."""
-    date_format: Name | None = None
+    dated: Literal["issue_date", "period_end"] = "issue_date"
+    """With period_end, an entry falls on the last day of the month that was invoiced."""
+    date_format: Annotated[str, AfterValidator(_date_format)] | None = None
     """Like `DD.MM.YYYY`. By default `DD/MM/YYYY` for Xero and `MM/DD/YYYY` for the others."""
 
 

@@ -1,0 +1,93 @@
+"""Names documents and puts them on disk, whole or not at all."""
+
+import io
+import os
+import re
+import secrets
+import zipfile
+import zlib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from gpuledger.billing.exports import Document
+from gpuledger.billing.invoice import Invoice
+from gpuledger.metering.errors import Refusal
+
+_ONE_PER_INVOICE = (".pdf", ".xml")
+
+
+def own_stem(invoice: Invoice) -> str:
+    name = invoice.number or f"draft-{invoice.period}-{invoice.tenant}"
+    plain = re.sub(r"[^A-Za-z0-9_-]+", "-", name).strip("-")[:100]
+    # Two names may become one when made plain, and one file must not replace another.
+    return plain if plain == name else f"{plain or 'invoice'}-{zlib.crc32(name.encode()):08x}"
+
+
+def shared_stem(invoices: Sequence[Invoice]) -> str:
+    if len(invoices) == 1:
+        return own_stem(invoices[0])
+    periods = sorted({invoice.period for invoice in invoices})
+    return "-".join(["invoices", *periods[:1], *periods[1:][-1:]])
+
+
+def zipped(documents: Sequence[Document], invoices: Sequence[Invoice]) -> Document:
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for document in documents:
+            entry = zipfile.ZipInfo(document.file_name)
+            entry.external_attr = 0o100644 << 16
+            archive.writestr(entry, document.content, zipfile.ZIP_DEFLATED)
+    return Document(buffer.getvalue(), "application/zip", f"{shared_stem(invoices)}.zip")
+
+
+def deliver(documents: Sequence[Document], invoices: Sequence[Invoice], path: Path) -> list[Path]:
+    suffix, own_suffix = path.suffix.lower(), Path(documents[0].file_name).suffix
+    # Whether a script gets a folder should not depend on how many tenants a month had.
+    names_folder = not suffix and own_suffix in _ONE_PER_INVOICE and not path.exists()
+    if path.is_dir() or names_folder:
+        files = {path / document.file_name: document.content for document in documents}
+    elif suffix == ".zip":
+        files = {path: zipped(documents, invoices).content}
+    elif len(documents) == 1:
+        files = {path: documents[0].content}
+    elif suffix == own_suffix or path.exists():
+        raise Refusal(
+            f"This export is {len(documents)} files, which {path} cannot hold. "
+            f"Give a folder, or a zip like {path.with_suffix('.zip')}."
+        )
+    else:
+        files = {path / document.file_name: document.content for document in documents}
+    try:
+        _write(files)
+    except OSError as error:
+        raise Refusal(
+            f"Cannot write {path}: {error.strerror}. Check the path, its permissions and free "
+            "space, and that no other program has the file open."
+        ) from None
+    return list(files)
+
+
+def _write(files: Mapping[Path, bytes]) -> None:
+    """Nothing takes its name until everything is on disk."""
+    staged: dict[Path, Path] = {}
+    try:
+        for path, content in files.items():
+            if path.exists() and not path.is_file():
+                # A pipe or /dev/stdout: renaming over it would replace the device.
+                path.write_bytes(content)
+                continue
+            target = path.resolve()
+            target.parent.mkdir(parents=True, exist_ok=True)
+            draft = target.with_name(f".{secrets.token_hex(8)}.part")
+            staged[draft] = target
+            with draft.open("xb") as file:
+                if target.exists():
+                    draft.chmod(target.stat().st_mode)
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+        for draft, target in staged.items():
+            draft.replace(target)
+    finally:
+        for draft in staged:
+            draft.unlink(missing_ok=True)

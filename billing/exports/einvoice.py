@@ -1,0 +1,178 @@
+"""EN 16931 e-invoices, as UBL or CII. Keys like BT-1 are the standard's business terms."""
+
+import re
+from decimal import Decimal
+from fractions import Fraction
+from typing import Any
+
+from gpuledger.billing.exports import Document, Layout, wording
+from gpuledger.billing.exports.delivery import own_stem
+from gpuledger.billing.invoice import Invoice, Line, Party
+from gpuledger.billing.money import decimals_of, money
+from gpuledger.billing.settings import BillingSettings
+from gpuledger.billing.terms import Contact
+from gpuledger.metering.errors import Refusal
+
+Terms = dict[str, Any]
+
+_CATEGORIES = {
+    "standard": "S",
+    "zero_rated": "Z",
+    "exempt": "E",
+    "reverse_charge": "AE",
+    "out_of_scope": "O",
+}
+_EXEMPTIONS = {"E": "Exempt from tax", "AE": "Reverse charge", "O": "Not subject to VAT"}
+# UN/ECE Recommendation 20. It has no GiB-month, so other units count as "one" and are named.
+_UNITS = {"GPU-hours": "HUR", "slice-hours": "HUR", "core-hours": "HUR", "months": "MON"}
+
+
+def xml(settings: BillingSettings, invoice: Invoice, syntax: Layout) -> Document:
+    try:
+        from facturx import generate_xml
+    except ImportError:
+        raise Refusal(
+            "E-invoices need the einvoice extra. Install it: pip install 'gpuledger[einvoice]'"
+        ) from None
+    if decimals_of(invoice.currency) > 2:
+        raise Refusal(
+            f"{invoice.number} is in {invoice.currency}, but EN 16931 allows amounts two decimals "
+            "at most. Send it as a PDF."
+        )
+    terms = _heading(invoice) | _parties(settings, invoice) | _totals(invoice)
+    terms["BG-25"] = [_line(invoice, line, n) for n, line in enumerate(invoice.lines, start=1)]
+    flavor = "ubl-2.1" if syntax is Layout.ubl else "factur-x"
+    try:
+        # Its Schematron check would post the invoice to a server.
+        content = generate_xml(_clean(terms), flavor, "en16931", check_schematron=False)
+    except ValueError as error:
+        raise Refusal(f"{invoice.number} cannot be an e-invoice: {error}. Send a PDF.") from None
+    return Document(content, "application/xml", f"{own_stem(invoice)}.xml")
+
+
+def _heading(invoice: Invoice) -> Terms:
+    first, last = wording.days(invoice)
+    is_credit = invoice.kind == "credit_note"
+    return {
+        "BT-1": invoice.number,
+        "BT-2": invoice.issue_date,
+        "BT-3": "381" if is_credit else "380",
+        "BT-5": invoice.currency,
+        "BT-9": None if is_credit else invoice.due_date,
+        "BT-10": invoice.cost_center or invoice.tenant,
+        "BT-13": invoice.purchase_order,
+        "BT-19": invoice.cost_center,
+        "BT-20": "Credited to your account" if is_credit else invoice.payment_instructions,
+        "BT-72": last,
+        "BT-73": first,
+        "BT-74": last,
+        "BG-1": [{"BT-22": note} for note in invoice.notes],
+        "BG-3": [{"BT-25": number} for number in invoice.corrects],
+    }
+
+
+def _parties(settings: BillingSettings, invoice: Invoice) -> Terms:
+    category = _CATEGORIES[invoice.tax_category]
+    issuer = invoice.issuer or Party(name="")
+    seller = _completed(issuer, settings.issuer)
+    buyer = _completed(invoice.customer, settings.tenant(invoice.tenant))
+    needs = {
+        "the issuer's country": seller.country,
+        "the issuer's tax_id": seller.tax_id or category == "O",
+        f"a country for the tenant {invoice.tenant!r}": buyer.country,
+    }
+    if missing := [need for need, given in needs.items() if not given]:
+        raise Refusal(
+            f"An e-invoice for {invoice.number} needs {' and '.join(missing)}. "
+            "Add that to the settings and export again."
+        )
+    terms = {"BG-4": _party(seller), "BG-7": _party(buyer)}
+    for group, party, other in (("BG-4", seller, "tax"), ("BG-7", buyer, "legal")):
+        # A VAT number starts with a country code, and an invoice outside VAT may carry none.
+        is_vat = category != "O" and re.match(r"[A-Z]{2}", party.tax_id or "")
+        kind = "vat" if is_vat else "legal" if category == "O" else other
+        terms[group][f"{kind}_identifier"] = party.tax_id
+    if not terms["BG-4"].get("vat_identifier"):
+        terms["BG-4"]["identifiers"] = {None: seller.tax_id or seller.name}
+    return terms
+
+
+def _completed(party: Party, today: Contact | None) -> Party:
+    """An invoice never changes, so what it lacked when issued can only come from the settings."""
+    lacking = [name for name in ("country", "tax_id") if not getattr(party, name)]
+    return party.model_copy(update={name: getattr(today, name, None) for name in lacking})
+
+
+def _party(party: Party) -> Terms:
+    street = wording.lines_of(party.address)
+    return {
+        "name": party.name,
+        "addr_l1": "".join(street[:1]),
+        "addr_l2": "".join(street[1:2]),
+        "addr_l3": ", ".join(street[2:]),
+        "postcode": party.postal_code,
+        "city": party.city,
+        "country_code": party.country,
+        "einvoicing_addr": party.email,
+        "einvoicing_addr_schemeid": party.email and "EM",
+    }
+
+
+def _totals(invoice: Invoice) -> Terms:
+    category, exchange = _CATEGORIES[invoice.tax_category], invoice.exchange
+    breakdown = {
+        "BT-116": _signed(invoice, invoice.subtotal),
+        "BT-117": _signed(invoice, invoice.tax),
+        "BT-118": category,
+        "BT-119": _rate(invoice),
+        "BT-120": category in _EXEMPTIONS and (invoice.tax_reason or _EXEMPTIONS[category]),
+    }
+    terms = {
+        "BG-23": [breakdown],
+        "BT-106": breakdown["BT-116"],
+        "BT-109": breakdown["BT-116"],
+        "BT-110": breakdown["BT-117"],
+        "BT-112": _signed(invoice, invoice.total),
+        "BT-113": _signed(invoice, invoice.prepaid),
+        "BT-115": _signed(invoice, invoice.total - invoice.prepaid),
+    }
+    if exchange and invoice.tax and decimals_of(exchange.base_currency) <= 2:
+        tax = money(Fraction(invoice.tax) / Fraction(exchange.rate), exchange.base_currency)
+        terms |= {"BT-6": exchange.base_currency, "BT-111": _signed(invoice, tax)}
+    return terms
+
+
+def _line(invoice: Invoice, line: Line, position: int) -> Terms:
+    first, last = wording.days(invoice, line)
+    return {
+        "BT-126": str(position),
+        "BT-129": _signed(invoice, line.quantity),
+        "BT-130": _UNITS.get(line.unit, "C62"),
+        "BT-131": _signed(invoice, line.amount),
+        "BT-134": first,
+        "BT-135": last,
+        "BT-146": f"{line.unit_price:f}",
+        "BT-151": _CATEGORIES[invoice.tax_category],
+        "BT-152": _rate(invoice),
+        "BT-153": line.description,
+        "BT-154": line.unit != "each" and f"Measured in {line.unit}",
+        "BT-155": line.sku,
+    }
+
+
+def _rate(invoice: Invoice) -> str | None:
+    return None if invoice.tax_category == "out_of_scope" else f"{invoice.tax_percent:f}"
+
+
+def _signed(invoice: Invoice, figure: Decimal) -> str:
+    """The standard's credit notes state what is credited as positive."""
+    return f"{figure.copy_negate() if figure and invoice.kind == 'credit_note' else figure:f}"
+
+
+def _clean(terms: Any) -> Any:
+    """Without empty terms, and without characters that XML cannot hold."""
+    if isinstance(terms, dict):
+        return {key: value for key, given in terms.items() if (value := _clean(given))}
+    if isinstance(terms, list):
+        return list(map(_clean, terms))
+    return wording.one_line(terms) if isinstance(terms, str) else terms

@@ -1,0 +1,56 @@
+"""Picks the writer for a format."""
+
+from collections.abc import Sequence
+
+from gpuledger.billing.exports import Document, ExportFormat, Layout
+from gpuledger.billing.invoice import Invoice
+from gpuledger.billing.settings import BillingSettings
+from gpuledger.metering.errors import Refusal
+from gpuledger.metering.store.store import Store
+
+# The first is the default.
+_LAYOUTS: dict[str, tuple[Layout, ...]] = {
+    ExportFormat.journal: (Layout.quickbooks, Layout.xero, Layout.netsuite),
+    ExportFormat.einvoice: (Layout.ubl, Layout.cii),
+}
+
+
+def documents(
+    store: Store,
+    settings: BillingSettings,
+    invoices: Sequence[Invoice],
+    format: str,
+    layout: str | None,
+    joined: bool = False,
+) -> list[Document]:
+    """At least one, each with a name of its own."""
+    from gpuledger.billing.exports import einvoice, focus, journal, pdf, sheets
+
+    if format not in list(ExportFormat):
+        raise Refusal(f"{format[:40]!r} is not a format. Choose from: {', '.join(ExportFormat)}.")
+    layouts = _LAYOUTS.get(format, ())
+    if layout is not None and layout not in layouts:
+        step = f"Choose from: {', '.join(layouts)}" if layouts else "Leave the layout out"
+        raise Refusal(f"The {format} format has no layout {str(layout)[:40]!r}. {step}.")
+    if not invoices:
+        raise Refusal("There are no invoices to export. Issue them with `gpuledger invoice close`.")
+    if layouts and any(invoice.number is None for invoice in invoices):
+        raise Refusal(
+            f"A draft has no number or date, which the {format} format needs. "
+            "Issue it with `gpuledger invoice close` first."
+        )
+    match ExportFormat(format):
+        case ExportFormat.csv:
+            return [sheets.lines_csv(invoices)]
+        case ExportFormat.xlsx:
+            return [sheets.workbook(invoices)]
+        case ExportFormat.focus:
+            return [focus.cost_and_usage(invoices)]
+        case ExportFormat.journal:
+            return journal.entries(settings, invoices, Layout(layout or layouts[0]))
+        case ExportFormat.einvoice:
+            syntax = Layout(layout or layouts[0])
+            return [einvoice.xml(settings, invoice, syntax) for invoice in invoices]
+        case ExportFormat.pdf:
+            groups = [invoices] if joined else [[invoice] for invoice in invoices]
+            return pdf.typeset(store, settings, groups)

@@ -1,0 +1,227 @@
+"""Words invoices for invoice.typ, and typesets them as PDF/A."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from datetime import UTC, date, datetime, time
+from decimal import Decimal
+from fractions import Fraction
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from gpuledger.billing.exports import Document, wording
+from gpuledger.billing.exports.delivery import shared_stem
+from gpuledger.billing.exports.settings import PdfSettings
+from gpuledger.billing.exports.summary import usage_page
+from gpuledger.billing.invoice import Invoice, Line, Party
+from gpuledger.billing.money import money
+from gpuledger.billing.settings import BillingSettings
+from gpuledger.metering.errors import Refusal
+from gpuledger.metering.store.store import Store
+
+if TYPE_CHECKING:
+    import typst
+
+LARGEST_LOGO_BYTES = 2**20
+_TEMPLATE = Path(__file__).with_name("invoice.typ")
+# The last comes with typst. For a character that none has, it tries every installed font.
+_FONTS = ("Noto Sans", "Liberation Sans", "Helvetica", "Arial", "DejaVu Sans", "Libertinus Serif")
+# Han characters are drawn differently in each of these.
+_HAN_STYLES = {"JP": "JP", "KR": "KR", "TW": "TC", "HK": "HK", "MO": "HK"}
+
+
+def typeset(
+    store: Store, settings: BillingSettings, groups: Sequence[Sequence[Invoice]]
+) -> list[Document]:
+    """One file for each group."""
+    import typst
+
+    logo, documents = _logo(settings.pdf), []
+    for group in groups:
+        first, stem = group[0], shared_stem(group)
+        data = {
+            "title": stem,
+            "author": wording.one_line(first.issuer.name if first.issuer else ""),
+            "logo": logo,
+            "invoices": [_worded(one, usage_page(store, settings, one)) for one in group],
+        }
+        try:
+            content = typst.compile(
+                _TEMPLATE,
+                font_paths=_fonts(settings.pdf.font_folders),
+                sys_inputs={"data": json.dumps(data)},
+                # Only under PDF/A is a missing glyph an error, and not a gap in someone's name.
+                pdf_standards="a-2b",
+                timestamp=datetime.combine(first.issue_date or first.period_end, time(), UTC),
+            )
+        except typst.TypstError as error:
+            raise _explained(error.message, group, settings.pdf) from None
+        documents.append(Document(content, "application/pdf", f"{stem}.pdf"))
+    return documents
+
+
+def _explained(message: str, group: Sequence[Invoice], look: PdfSettings) -> Refusal:
+    which = shared_stem(group)
+    if found := re.search(r'the text `?"(.*)"`? could not be displayed', message, re.DOTALL):
+        return Refusal(
+            f"No installed font has {found[1]!r}, which {which} needs. Install one (on Debian: "
+            "apt-get install fonts-noto-core fonts-noto-cjk fonts-noto-color-emoji), "
+            "or name its folder in pdf.font_folders."
+        )
+    step = f"Check that {look.logo} is a PNG, JPEG or SVG." if look.logo else "Export it as xlsx."
+    return Refusal(f"Cannot typeset {which}: {message}. {step}")
+
+
+@lru_cache(maxsize=1)
+def _fonts(folders: tuple[Path, ...]) -> "typst.Fonts":
+    import typst
+
+    for folder in folders:
+        if not folder.is_dir():
+            raise Refusal(f"pdf.font_folders names {folder}, which is no folder. Correct the path.")
+    return typst.Fonts(font_paths=list(folders))
+
+
+def _logo(look: PdfSettings) -> list[int] | None:
+    if look.logo is None:
+        return None
+    try:
+        with look.logo.open("rb") as file:
+            content = file.read(LARGEST_LOGO_BYTES + 1)
+    except OSError as error:
+        raise Refusal(f"Cannot read {look.logo}: {error.strerror}. Correct pdf.logo.") from None
+    if len(content) > LARGEST_LOGO_BYTES:
+        raise Refusal(f"The logo {look.logo} is over 1 MiB. Give pdf.logo a smaller image.")
+    return list(content)
+
+
+def _worded(invoice: Invoice, usage: dict[str, Any] | None) -> dict[str, Any]:
+    issuer, buyer = _party(invoice.issuer or Party(name="")), _party(invoice.customer)
+    number = invoice.number or "Draft"
+    han = _HAN_STYLES.get(invoice.customer.country or "", "SC")
+    headline, subline = _headline(invoice)
+    return {
+        "kind": wording.title(invoice),
+        "number": number,
+        "draft": invoice.number is None,
+        "paper": "us-letter" if invoice.customer.country in ("US", "CA") else "a4",
+        "fonts": [_FONTS[0], f"Noto Sans CJK {han}", "Noto Sans Arabic", *_FONTS[1:]],
+        "issuer": issuer,
+        "buyer": buyer,
+        "facts": [(name, wording.one_line(value)) for name, value in _facts(invoice) if value],
+        "headline": headline,
+        "subline": subline,
+        "lines": [_line(invoice, line) for line in invoice.lines],
+        "totals": list(_totals(invoice)),
+        "notes": [(name, "\n".join(body)) for name, body in _notes(invoice) if body],
+        "footer": f"{wording.title(invoice)} {number}",
+        "usage": usage and usage | {"subtitle": _period(*wording.days(invoice))},
+    }
+
+
+def _party(party: Party) -> dict[str, Any]:
+    from babel import Locale
+
+    is_city_first = party.country in ("US", "CA", "GB", "AU", "IE", "IN", "NZ")
+    place = (party.city, party.postal_code) if is_city_first else (party.postal_code, party.city)
+    lines = (
+        party.address,
+        " ".join(filter(None, place)),
+        party.country and Locale("en").territories.get(party.country, party.country),
+        party.tax_id and f"Tax ID {party.tax_id}",
+        party.email,
+    )
+    written = [line for text in lines for line in wording.lines_of(text)]
+    return {"name": wording.one_line(party.name), "lines": written}
+
+
+def _facts(invoice: Invoice) -> list[tuple[str, str | None]]:
+    is_due = invoice.kind == "invoice"
+    return [
+        ("Issued", _day(invoice.issue_date) if invoice.issue_date else None),
+        ("Due", _day(invoice.due_date) if invoice.due_date and is_due else None),
+        ("Period", _period(*wording.days(invoice))),
+        ("Time zone", invoice.timezone),
+        ("Account", invoice.tenant),
+        ("Purchase order", invoice.purchase_order),
+        ("Cost center", invoice.cost_center),
+        ("Corrects", ", ".join(invoice.corrects)),
+    ]
+
+
+def _headline(invoice: Invoice) -> tuple[str, str]:
+    if invoice.kind == "credit_note":
+        return _amount(invoice, -invoice.total), "credited to your account"
+    if invoice.due_date is None:
+        return _amount(invoice, invoice.due), "so far. This is a draft: please do not pay it."
+    if not invoice.due:
+        return "Nothing to pay", "Prepaid credit covers this invoice." if invoice.prepaid else ""
+    return _amount(invoice, invoice.due), f"due by {_day(invoice.due_date)}"
+
+
+def _line(invoice: Invoice, line: Line) -> dict[str, str]:
+    details, days = [], wording.days(invoice, line)
+    if days != wording.days(invoice):
+        details.append(_period(*days))
+    if line.corrects and line.corrects.invoice and line.corrects.invoice not in line.description:
+        details.append(f"Corrects {line.corrects.invoice}")
+    if (use := line.commitment) and not line.corrects:
+        details.append(f"{use.used_hours:,.1f} hours used, {use.unused_hours:,.1f} unused")
+    is_lump = line.unit == "each" and abs(line.quantity) == 1
+    return {
+        "description": wording.one_line(line.description),
+        "detail": " · ".join(details),
+        "quantity": "" if is_lump else _figure(line.quantity.normalize()),
+        "unit": "" if is_lump else wording.one_line(line.unit),
+        "price": "" if is_lump else _figure(line.unit_price),
+        "amount": _figure(line.amount),
+    }
+
+
+def _totals(invoice: Invoice) -> Iterator[tuple[str, str]]:
+    yield "Subtotal", _figure(invoice.subtotal)
+    if invoice.tax_category != "out_of_scope":
+        yield wording.tax_name(invoice), _figure(invoice.tax)
+    if invoice.prepaid:
+        yield "Total", _figure(invoice.total)
+        yield "Paid from prepaid credit", _figure(-invoice.prepaid)
+        yield "Amount due", _amount(invoice, invoice.due)
+    else:
+        yield "Total", _amount(invoice, invoice.total)
+
+
+def _notes(invoice: Invoice) -> Iterator[tuple[str, list[str]]]:
+    if invoice.due and invoice.number:
+        reference = f"Please quote {invoice.number} with your payment."
+        yield "Payment", [*wording.lines_of(invoice.payment_instructions), reference]
+    yield "Tax", wording.lines_of(invoice.tax_reason)
+    left = (f"{d.id}: {_amount(invoice, d.remaining)} remains" for d in invoice.prepaid_draws)
+    yield "Prepaid credit", list(map(wording.one_line, left))
+    if exchange := invoice.exchange:
+        base = exchange.base_currency
+        rate = [f"1 {base} = {exchange.rate:,f} {invoice.currency}"]
+        if invoice.tax:
+            tax = money(Fraction(invoice.tax) / Fraction(exchange.rate), base)
+            rate.append(f"The tax comes to {base} {_figure(tax)}.")
+        yield "Exchange rate", rate
+    yield "Notes", list(map(wording.one_line, invoice.notes))
+
+
+def _amount(invoice: Invoice, amount: Decimal) -> str:
+    return f"{invoice.currency}\N{NO-BREAK SPACE}{_figure(amount)}"
+
+
+def _figure(value: Decimal) -> str:
+    return f"{value:,f}"
+
+
+def _day(day: date) -> str:
+    return f"{day.day} {day:%b %Y}"
+
+
+def _period(first: date, last: date) -> str:
+    if first == last:
+        return _day(last)
+    start = str(first.day) if first.replace(day=1) == last.replace(day=1) else _day(first)
+    return f"{start} to {_day(last)}"
