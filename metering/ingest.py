@@ -1,6 +1,8 @@
 """Merges a batch into the stored facts. Merging only adds: any order or repeat agrees."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import groupby
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -21,8 +23,8 @@ _PERIODIC_MODELS = {"samples": "int_sample_files", "readings": "int_reading_file
 def ingest(store: Store, settings: MeteringSettings, *batches: Batch) -> None:
     """Commit the batches, and the marts they change, in one transaction."""
     with store.change() as change:
-        for batch in batches:
-            merge(store, change, batch)
+        for _, alike in groupby(batches, lambda one: (one.cluster, one.source, one.corrects)):
+            merge(store, change, _combined(list(alike)))
         marts.refresh(store, change, settings)
 
 
@@ -125,6 +127,22 @@ def _where_stored(store: Store, change: Change, batch: Batch, incoming: pa.Table
     if started_at is None:
         return recent
     return [file for file in everywhere if file.to_at > min(started_at, last_at - DAY)]
+
+
+def _combined(batches: list[Batch]) -> Batch:
+    def rows(name: str) -> pa.Table | None:
+        tables = [table for batch in batches if (table := getattr(batch, name))]
+        return pa.concat_tables(tables) if tables else None
+
+    return replace(
+        batches[0],
+        allocations=rows("allocations"),
+        states=rows("states"),
+        samples=rows("samples"),
+        readings=rows("readings"),
+        collected=[span for batch in batches for span in batch.collected],
+        empty=[span for batch in batches for span in batch.empty],
+    )
 
 
 def _extent(rows: pa.Table, start: str, end: str, length: int = 0) -> Span:

@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import pairwise
 from weakref import WeakKeyDictionary
 
 from gpuledger.metering import facts, mart_schemas, workers
@@ -93,7 +94,7 @@ def _stale(snapshot: Snapshot, options: Options, force: bool) -> Iterator[Day]:
 
 def _neighbours(states: list[File]) -> Iterator[tuple[int, list[File]]]:
     """For each day that an outage reaches into, the states seen on its far sides."""
-    for before, after in zip(states, states[1:], strict=False):
+    for before, after in pairwise(states):
         if before.to_at < after.from_at:
             for day_at in range(before.to_at // DAY * DAY, after.from_at, DAY):
                 yield day_at, [file for file in (before, after) if file.day_at != day_at]

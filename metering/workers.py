@@ -1,8 +1,10 @@
 """Runs independent tasks in this process or, if the settings name one, on a Dask cluster."""
 
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from functools import cache
+from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -17,28 +19,46 @@ Result = TypeVar("Result")
 
 
 def run(
-    workspace: Workspace, task: Callable[..., Result], arguments: Sequence[tuple[Any, ...]]
+    workspace: Workspace,
+    task: Callable[..., Result],
+    arguments: Iterable[tuple[Any, ...]],
+    threads: int = 1,
 ) -> Iterator[Result]:
     """Yield `task(workspace, *each)` in order.
 
     A task may run twice when a worker dies. That is harmless: tasks only read sources and write
     files under fresh names, and the caller alone commits.
     """
+    pending = iter(arguments)
+    first = list(islice(pending, 2))
+    everything = chain(first, pending)
     address = workspace.settings.dask_scheduler
-    if address is None or len(arguments) < 2:
-        yield from (task(workspace, *each) for each in arguments)
-        return
-    place = (workspace.data_dir, workspace.settings.model_dump_json())
-    with _connect(address) as client:
-        # Results wait in the workers' memory, so only a few are asked for ahead.
-        ahead = 2 * sum(client.nthreads().values())
-        futures: deque[Any] = deque()
-        for each in arguments:
-            futures.append(client.submit(_remotely, task, _Opaque((place, each)), pure=False))
-            if len(futures) > ahead:
-                yield _result(futures.popleft(), address)
-        while futures:
-            yield _result(futures.popleft(), address)
+    if len(first) < 2 or (address is None and threads == 1):
+        yield from (task(workspace, *each) for each in everything)
+    elif address is None:
+        pool = ThreadPoolExecutor(threads)
+        try:
+            started = (pool.submit(task, workspace, *each) for each in everything)
+            yield from (future.result() for future in _ahead(started, threads))
+        finally:
+            pool.shutdown(cancel_futures=True)
+    else:
+        place = (workspace.data_dir, workspace.settings.model_dump_json())
+        with _connect(address) as client:
+            sent = (
+                client.submit(_remotely, task, _Opaque((place, each)), pure=False)
+                for each in everything
+            )
+            ahead = 2 * sum(client.nthreads().values())
+            yield from (_result(future, address) for future in _ahead(sent, ahead))
+
+
+def _ahead(futures: Iterator[Result], count: int) -> Iterator[Result]:
+    """Results wait in memory, so only a few tasks are started before they are needed."""
+    started = deque(islice(futures, count))
+    while started:
+        started.extend(islice(futures, 1))
+        yield started.popleft()
 
 
 class _Opaque:
@@ -75,8 +95,6 @@ def _connect(address: str) -> "Client":
 
 
 def _result(future: Any, address: str) -> Any:
-    from concurrent.futures import CancelledError
-
     from distributed import KilledWorker
 
     try:

@@ -10,14 +10,25 @@ with timed as (
     from allocations
 ),
 
+job_models as (
+    select day_of(period_at) as day_at, job_id, max(model) as job_model
+    from samples
+    where job_id != '' and model != ''
+    group by all
+),
+
 parts as (
-    select *, unnest(range(1, part_count + 1)) as part from timed where to_at > from_at
+    select *, unnest(range(1, part_count + 1)) as part
+    from timed
+    left join job_models using (day_at, job_id)
+    where to_at > from_at
 )
 
 select
     day_at, allocation_id, part, part_count, kind, name, namespace, account, user_name, owner,
     if(kind = 'job', job_id, namespace || '/' || name) as holder,
-    node, priority_class, qos, slurm_partition, labels, seen_model,
+    node, priority_class, qos, slurm_partition, labels,
+    coalesce(seen_model, job_model) as seen_model,
     gpus[part].resource as resource,
     gpus[part].model as model,
     gpus[part].profile as profile,

@@ -1,3 +1,149 @@
+"""`gpuledger collect` and `gpuledger status`."""
+
+import logging
+import sys
+import time
+from typing import TYPE_CHECKING, Annotated, Any
+
 import typer
 
+from gpuledger.cli.context import open_store
+from gpuledger.cli.output import Format, FormatOption, note, show, warn
+from gpuledger.metering.errors import Refusal
+
+if TYPE_CHECKING:
+    from gpuledger.metering.facts import Batch
+
 app = typer.Typer()
+
+Start = Annotated[str | None, typer.Option("--from", metavar="TIME", help="The start, included.")]
+End = Annotated[str | None, typer.Option("--to", metavar="TIME", help="The end; by default now.")]
+
+
+class _Warnings(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        warn(record.getMessage())
+
+
+class _Progress:
+    """A line a second on a terminal, and one every ten seconds in a log."""
+
+    def __init__(self) -> None:
+        self._every = 1 if sys.stderr.isatty() else 10
+        self._shown_at = time.monotonic()
+        self.reached: dict[str | None, int] = {}
+
+    def __call__(self, batch: "Batch") -> None:
+        from gpuledger.metering.times import iso
+
+        for span in (*batch.collected, *batch.empty):
+            self.reached[batch.source] = max(span.to_at, self.reached.get(batch.source, 0))
+        if batch.source in self.reached and time.monotonic() - self._shown_at >= self._every:
+            self._shown_at = time.monotonic()
+            note(f"{batch.source}: read up to {iso(self.reached[batch.source])}")
+
+
+@app.command()
+def collect(
+    context: typer.Context,
+    start: Start = None,
+    end: End = None,
+    source: Annotated[
+        str | None, typer.Option(help="Only this source, as status names it.")
+    ] = None,
+) -> None:
+    """Collect a span, or by default everything since the last run."""
+    settings, store = open_store(context)
+
+    from gpuledger.billing.upkeep import apply_retention
+    from gpuledger.metering import collection, housekeeping
+    from gpuledger.metering.store.catalog import LOCK_WAIT_SECONDS, LockHeld
+    from gpuledger.metering.times import iso, now, parse_span
+
+    sources = [one for one in settings.sources if source in (None, one.key)]
+    if not sources:
+        known = ", ".join(one.key for one in settings.sources) or "none; `gpuledger init` adds one"
+        raise Refusal(f"There is no such source to collect from. {context.obj} has: {known}.")
+    if end and not start:
+        raise Refusal("--to needs --from. Give both, or neither for all since the last run.")
+    now_at = now()
+    span = parse_span(start, end or iso(now_at), settings.zone) if start else None
+    if span and span.from_at >= now_at - settings.collection.settle_seconds:
+        raise Refusal(f"--from {start} is not yet in the past. Give an earlier time.")
+    logger, handler, progress = logging.getLogger("gpuledger"), _Warnings("WARNING"), _Progress()
+    logger.addHandler(handler)
+    context.call_on_close(lambda: logger.removeHandler(handler))
+    try:
+        with store.catalog.lock("collect", LOCK_WAIT_SECONDS if span else 0):
+            failures = collection.collect(store, settings, now_at, span, sources, None, progress)
+    except LockHeld:
+        if span:
+            raise
+        note("Another process is collecting, and will bring in what is due.")
+        return
+    for name, to_at in progress.reached.items():
+        if name not in failures:
+            note(f"{name}: collected up to {iso(to_at)}")
+    if failures:
+        raise Refusal("\n".join(f"{name}: {failure}" for name, failure in failures.items()))
+    housekeeping.compact(store, settings, now_at)
+    housekeeping.sweep(store, now_at)
+    apply_retention(store, settings, now_at)
+
+
+@app.command()
+def status(
+    context: typer.Context, start: Start = None, end: End = None, form: FormatOption = Format.table
+) -> None:
+    """Show what each source has collected, its gaps and its last failure."""
+    settings, store = open_store(context)
+
+    from gpuledger.metering import coverage
+    from gpuledger.metering.sources.prometheus.retention import retention_warning
+    from gpuledger.metering.times import HOUR, iso, now, parse_span
+
+    def shown(at: int | None) -> str | None:
+        return None if at is None else iso(at, settings.zone)
+
+    now_at, snapshot, rows = now(), store.snapshot(), []
+    for source, state in zip(settings.sources, coverage.statuses(store, settings), strict=True):
+        first = start or iso(state.collected_from_at or now_at - 1)
+        span = parse_span(first, end or iso(max(now_at, state.collected_to_at or 0)), settings.zone)
+        gaps = [
+            g for g in coverage.gaps(snapshot, settings, span, now_at) if g.source == source.key
+        ]
+        rows.append(
+            {
+                "source": source.key,
+                "cluster": source.cluster,
+                "collected_from": shown(state.collected_from_at),
+                "collected_to": shown(state.collected_to_at),
+                "gap_hours": round(sum(gap.span.seconds for gap in gaps) / HOUR, 6),
+                "dropped_readings": state.dropped_readings,
+                "last_success": shown(state.succeeded_at),
+                "failure": state.failure,
+                "gaps": [
+                    {
+                        "from": shown(gap.span.from_at),
+                        "to": shown(gap.span.to_at),
+                        "reason": "source had nothing" if gap.was_asked else "not collected",
+                    }
+                    for gap in gaps
+                ],
+            }
+        )
+        oldest = next((gap.span.from_at for gap in gaps if not gap.was_asked), now_at)
+        if source.type == "prometheus" and (warning := retention_warning(source, oldest, now_at)):
+            warn(warning)
+    show(rows, form, brief=list(rows[0])[:7] if rows else None)
+    if form is Format.table:
+        _details(rows)
+
+
+def _details(rows: list[dict[str, Any]]) -> None:
+    for row in rows:
+        if row["failure"]:
+            warn(f"the last run of {row['source']} failed: {row['failure']}")
+    if gaps := [{"source": row["source"], **gap} for row in rows for gap in row["gaps"]]:
+        print()
+        show(gaps, Format.table)

@@ -1,0 +1,27 @@
+"""What follows each collection and needs the ledger: retention and alerts."""
+
+from gpuledger.billing.insight.settings import InsightSettings
+from gpuledger.metering import housekeeping
+from gpuledger.metering.store.store import Store
+from gpuledger.metering.times import DAY
+
+
+def run(store: Store, settings: InsightSettings, now_at: int) -> None:
+    from gpuledger.billing.insight import alerts
+
+    try:
+        alerts.run(store, settings, now_at)
+    finally:
+        apply_retention(store, settings, now_at)
+
+
+def apply_retention(store: Store, settings: InsightSettings, now_at: int) -> None:
+    """Prune old facts, but only those of months that could be sealed first."""
+    if settings.store.keep_facts_days is None:
+        return
+    from gpuledger.billing.ledger import seal_before
+
+    with store.change() as change:
+        wanted_at = now_at - settings.store.keep_facts_days * DAY
+        sealed_at = seal_before(store, change, settings, wanted_at)
+        housekeeping.prune(store, change, settings, min(sealed_at, wanted_at))

@@ -1,0 +1,119 @@
+"""Collects on a schedule inside a server. Of several replicas, one at a time does."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING
+
+from apscheduler.schedulers.background import BackgroundScheduler
+
+from gpuledger.metering import collection, housekeeping, times
+from gpuledger.metering.errors import Refusal
+from gpuledger.metering.settings import MeteringSettings
+from gpuledger.metering.sources.kubernetes.settings import KubernetesSource
+from gpuledger.metering.store.catalog import LockHeld
+from gpuledger.metering.store.store import Store
+
+if TYPE_CHECKING:
+    from gpuledger.metering.sources.kubernetes.source import Watcher
+
+log = logging.getLogger(__name__)
+
+
+class _Collector:
+    def __init__(
+        self, store: Store, settings: Callable[[], MeteringSettings], after: Callable[[int], object]
+    ) -> None:
+        self._store, self._settings, self._after = store, settings, after
+        self._leading: ExitStack | None = None
+        self._watching: dict[str, tuple[KubernetesSource, Watcher]] = {}
+
+    def tick(self) -> None:
+        try:
+            if self._leads():
+                self._run(self._settings(), times.now())
+        except Refusal as refusal:
+            log.error("Scheduled work failed: %s", refusal)
+
+    def resign(self) -> None:
+        """Store what the watchers learnt since the last run: nobody can ask for it again."""
+        sources = [source for source, _ in self._watching.values()]
+        watchers = {key: watcher for key, (_, watcher) in self._watching.items()}
+        for watcher in watchers.values():
+            watcher.stop()
+        try:
+            collection.collect(self._store, self._settings(), times.now(), None, sources, watchers)
+        finally:
+            if self._leading:
+                self._leading.close()
+
+    def _leads(self) -> bool:
+        if self._leading is None:
+            leading = ExitStack()
+            try:
+                leading.enter_context(self._store.catalog.lock("schedule", 0))
+            except LockHeld:
+                return False
+            self._leading = leading
+            log.info("This process runs scheduled collection.")
+        return True
+
+    def _run(self, settings: MeteringSettings, now_at: int) -> None:
+        self._watch(settings)
+        watchers = {key: watcher for key, (_, watcher) in self._watching.items()}
+        with self._store.catalog.lock("collect"):
+            failures = collection.collect(self._store, settings, now_at, watchers=watchers)
+        for source, failure in failures.items():
+            log.error("Collection from %s failed: %s", source, failure)
+        housekeeping.compact(self._store, settings, now_at)
+        housekeeping.sweep(self._store, now_at)
+        self._after(now_at)
+
+    def _watch(self, settings: MeteringSettings) -> None:
+        wanted = {s.key: s for s in settings.sources if isinstance(s, KubernetesSource)}
+        for key, (source, watcher) in list(self._watching.items()):
+            if wanted.get(key) != source:
+                watcher.stop()
+                collection.collect(
+                    self._store, settings, times.now(), None, [source], {key: watcher}
+                )
+                del self._watching[key]
+        for key in wanted.keys() - self._watching.keys():
+            from gpuledger.metering.sources.kubernetes.source import Watcher
+
+            watcher = Watcher(wanted[key], collection.since_at(self._store.snapshot(), wanted[key]))
+            watcher.start()
+            self._watching[key] = (wanted[key], watcher)
+
+
+@contextmanager
+def running(
+    store: Store,
+    settings: MeteringSettings | Callable[[], MeteringSettings],
+    after: Callable[[int], object] = lambda now_at: None,
+) -> Iterator[None]:
+    """Collect at once and then at each interval, calling `after` with the time of each run.
+
+    `settings` may be a function that gives the current ones.
+    """
+    current = settings if callable(settings) else lambda: settings
+    collector = _Collector(store, current, after)
+    logging.getLogger("apscheduler").setLevel(logging.WARNING)
+    scheduler = BackgroundScheduler(timezone=UTC)
+    scheduler.add_job(
+        collector.tick,
+        "interval",
+        seconds=current().collection.every_seconds,
+        next_run_time=datetime.now(UTC),
+        # A run collects all that is due, so missed runs fold into one, however late.
+        coalesce=True,
+        misfire_grace_time=None,
+        max_instances=1,
+    )
+    scheduler.start()
+    try:
+        yield
+    finally:
+        scheduler.shutdown(wait=True)
+        collector.resign()

@@ -1,0 +1,122 @@
+"""Parses replies. Labels become dictionaries; samples go from bytes to arrays without Python."""
+
+import json
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+from pyarrow import csv
+
+from gpuledger.metering.times import Span
+
+Labels = dict[str, str]
+Integers = NDArray[np.int64]
+Floats = NDArray[np.float64]
+
+_VALUES = b'"values":[['
+
+
+class Matrix(NamedTuple):
+    """Samples in order of series and time. `series` indexes `labels`."""
+
+    labels: Sequence[Labels]
+    series: Integers
+    ms: Integers
+    values: Floats
+
+    def where(self, keep: NDArray[np.bool_]) -> "Matrix":
+        if keep.all():
+            return self
+        return Matrix(self.labels, self.series[keep], self.ms[keep], self.values[keep])
+
+    def within(self, span: Span) -> "Matrix":
+        return self.where((self.ms >= span.from_at * 1000) & (self.ms < span.to_at * 1000))
+
+    def usual_gap_ms(self) -> int:
+        """The scrape interval, or Prometheus's default if no series has two samples."""
+        gaps = np.diff(self.ms[:200_000])[np.diff(self.series[:200_000]) == 0]
+        return int(np.median(gaps)) if len(gaps) else 60_000
+
+
+EMPTY = Matrix([], np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))
+
+
+def parse(body: bytes) -> tuple[dict[str, Any], Matrix]:
+    """The reply without its samples, and those samples. Raises ValueError if it is neither."""
+    # The marker cannot occur inside a JSON string, where its quotes would be escaped.
+    head, *pieces = body.split(_VALUES)
+    skeleton, texts = [head], []
+    for piece in pieces:
+        end = piece.rindex(b'"]]', 0, piece.find(b"}") + 1) + 1
+        texts.append(piece[:end])
+        skeleton.append(piece[end + 2 :])
+    envelope = json.loads(b'"values":null'.join(skeleton))
+    if not isinstance(envelope, dict) or "status" not in envelope:
+        raise ValueError("it has no status")
+    data = envelope.get("data")
+    if not isinstance(data, dict) or data.get("resultType") != "matrix":
+        return envelope, EMPTY
+    results = data["result"] or []
+    if any(result.get("values") for result in results):
+        # A proxy has laid the JSON out differently.
+        return parse(json.dumps(json.loads(body), separators=(",", ":")).encode())
+    labels = [result["metric"] for result in results if result.get("values", ()) is None]
+    if len(labels) != len(texts):
+        raise ValueError("its series and samples do not pair up")
+    return envelope, _matrix(labels, texts) if texts else EMPTY
+
+
+def _matrix(labels: list[Labels], texts: list[bytes]) -> Matrix:
+    lines = [text.replace(b"],[", b"\n") for text in texts]
+    counts = [(len(text) - len(line)) // 2 + 1 for text, line in zip(texts, lines, strict=True)]
+    table = csv.read_csv(
+        pa.BufferReader(b"\n".join(lines)),
+        csv.ReadOptions(column_names=["at", "value"], use_threads=False),
+        convert_options=csv.ConvertOptions(
+            column_types={"at": pa.float64(), "value": pa.float64()}, null_values=[]
+        ),
+    )
+    series = np.repeat(np.arange(len(labels)), counts)
+    if len(series) != len(table):
+        raise ValueError("its samples are malformed")
+    ms = np.rint(table["at"].to_numpy() * 1000).astype(np.int64)
+    values = table["value"].to_numpy()
+    # VictoriaMetrics returns the marker that ends a series as NaN.
+    return Matrix(labels, series, ms, values).where(~np.isnan(values))
+
+
+def joined(earlier: Matrix, later: Matrix) -> Matrix:
+    """Two spans of the same query as one."""
+    numbers: dict[frozenset[tuple[str, str]], int] = {}
+    series = np.concatenate(
+        [
+            np.array(
+                [numbers.setdefault(frozenset(one.items()), len(numbers)) for one in part.labels],
+                np.int64,
+            )[part.series]
+            for part in (earlier, later)
+        ]
+    )
+    order = np.argsort(series, kind="stable")
+    return Matrix(
+        [dict(key) for key in numbers],
+        series[order],
+        np.concatenate([earlier.ms, later.ms])[order],
+        np.concatenate([earlier.values, later.values])[order],
+    )
+
+
+def group_starts(*keys: NDArray[Any]) -> Integers:
+    """Where each run of equal keys begins."""
+    opens = np.zeros(len(keys[0]), bool)
+    opens[:1] = True
+    for key in keys:
+        opens[1:] |= key[1:] != key[:-1]
+    return np.flatnonzero(opens)
+
+
+def group_ends(starts: Integers, length: int) -> Integers:
+    """The last index of each run."""
+    return np.append(starts[1:], length)[: len(starts)] - 1

@@ -1,0 +1,137 @@
+"""The states of nodes, namespaces and volumes, from runs of kube-state-metrics' samples."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuledger.metering import labels as label_keys
+from gpuledger.metering.facts import Evidence
+from gpuledger.metering.sources.prometheus.replies import Labels, Matrix, group_ends, group_starts
+from gpuledger.metering.sources.prometheus.window import Window, own, prefixed
+from gpuledger.metering.sources.workloads import GPU_RESOURCES, is_gpu
+from gpuledger.metering.times import Span, subtract, union
+
+
+class State(NamedTuple):
+    subject: str
+    name: str
+    attribute: str
+    value: str
+    evidence: int
+    from_at: int
+    to_at: int
+
+
+class _Metric(NamedTuple):
+    subject: str
+    name: str
+    attributes: Callable[[Labels, float], dict[str, str]]
+    matchers: tuple[str, ...] = ()
+
+
+def _labels(labels: Labels, _: float) -> dict[str, str]:
+    return {"labels": label_keys.encode(prefixed(labels, "label_"))}
+
+
+def _count(attribute: str) -> Callable[[Labels, float], dict[str, str]]:
+    return lambda labels, value: (
+        {attribute.format_map(labels): str(int(value))} if 0 <= value < 2**62 else {}
+    )
+
+
+def _quota(labels: Labels, value: float) -> dict[str, str]:
+    resource = label_keys.resource_key(labels.get("resource", "").removeprefix("requests."))
+    attribute = f"quota:{labels.get('resourcequota', '')}:{resource}"
+    return {attribute: str(int(value))} if is_gpu(resource) and 0 <= value < 2**62 else {}
+
+
+_CLAIM = "kube_persistentvolumeclaim"
+_METRICS = (
+    _Metric(
+        "node",
+        "kube_node_status_condition",
+        lambda _, value: {"ready": "true" if value else "false"},
+        ('condition="Ready"', 'status="true"'),
+    ),
+    _Metric("node", "kube_node_labels", _labels),
+    _Metric(
+        "node",
+        "kube_node_status_capacity",
+        _count("capacity:{resource}"),
+        (f'resource=~"{GPU_RESOURCES}"',),
+    ),
+    _Metric("namespace", "kube_namespace_labels", _labels),
+    _Metric("namespace", "kube_resourcequota", _quota, ('type="hard"', 'resource=~".*[.]com/.*"')),
+    _Metric(
+        "volume",
+        f"{_CLAIM}_status_phase",
+        lambda _, value: {"bound": "true"} if value else {},
+        ('phase="Bound"',),
+    ),
+    _Metric(
+        "volume",
+        f"{_CLAIM}_info",
+        lambda labels, _: {
+            "class": labels.get("storageclass", "").replace("<none>", ""),
+            "volume": labels.get("volumename", ""),
+        },
+    ),
+    _Metric("volume", f"{_CLAIM}_resource_requests_storage_bytes", _count("requested_bytes")),
+    _Metric("volume", f"{_CLAIM}_labels", _labels),
+    _Metric("disk", "kube_persistentvolume_capacity_bytes", _count("capacity_bytes")),
+)
+_NAMES: dict[str, Callable[[Labels], str]] = {
+    "node": lambda labels: own(labels, "node"),
+    "namespace": lambda labels: own(labels, "namespace"),
+    "volume": lambda labels: f"{own(labels, 'namespace')}/{labels.get('persistentvolumeclaim')}",
+    "disk": lambda labels: labels.get("persistentvolume", ""),
+}
+
+
+def read_states(window: Window) -> list[State]:
+    states = [
+        State(metric.subject, _NAMES[metric.subject](labels), *pair, Evidence.SCRAPED, *span)
+        for metric in _METRICS
+        for labels, value, span in _runs(window, metric.name, *metric.matchers)
+        for pair in metric.attributes(labels, value).items()
+        if pair[1]
+    ]
+    return [*states, *_mounts(window, [state for state in states if state.attribute == "bound"])]
+
+
+def _mounts(window: Window, bound: list[State]) -> Iterator[State]:
+    """A claim counts as mounted while any pod refers to it."""
+    metric = "kube_pod_spec_volumes_persistentvolumeclaims_info"
+    if not bound or window.selector(metric) is None:
+        return
+    used: dict[str, list[Span]] = {}
+    for labels, _, span in _runs(window, metric):
+        used.setdefault(_NAMES["volume"](labels), []).append(span)
+    for state in bound:
+        whole = Span(state.from_at, state.to_at)
+        mounted = union(span.clip(whole) for span in used.get(state.name, ()))
+        for value, spans in (("true", mounted), ("false", subtract(whole, mounted))):
+            for span in spans:
+                yield State("volume", state.name, "mounted", value, state.evidence, *span)
+
+
+def _runs(window: Window, metric: str, *matchers: str) -> Iterator[tuple[Labels, float, Span]]:
+    """Stretches of one value. A sample holds until the next, unless scrapes are missing."""
+    matrix: Matrix = window.samples(window.around, metric, *matchers)
+    reach_ms = max(2.5 * matrix.usual_gap_ms(), 150_000)
+    gaps = np.diff(matrix.ms, append=0)
+    continues = (np.diff(matrix.series, append=-1) == 0) & (gaps <= reach_ms)
+    breaks = np.cumsum(~np.roll(continues, 1))
+    starts = group_starts(breaks, matrix.values)
+    ends = group_ends(starts, len(breaks))
+    to_ms = matrix.ms[ends] + np.where(continues[ends], gaps[ends], 0)
+    columns = (
+        matrix.series[starts],
+        matrix.values[starts],
+        matrix.ms[starts] // 1000,
+        to_ms // 1000,
+    )
+    for series, value, from_at, to_at in zip(*(c.tolist() for c in columns), strict=True):
+        if (span := Span(from_at, to_at).clip(window.span)).seconds:
+            yield matrix.labels[series], value, span

@@ -1,0 +1,127 @@
+"""Carries one request to the server and brings back the bytes of its reply."""
+
+import time
+from collections.abc import Mapping
+from typing import NamedTuple, Protocol
+
+import requests
+import urllib3
+from requests.auth import AuthBase, HTTPBasicAuth
+
+from gpuledger.metering.errors import Refusal
+from gpuledger.metering.fields import reveal
+from gpuledger.metering.sources.prometheus.settings import PrometheusSource
+
+MOST_REPLY_BYTES = 256 * 2**20
+# Thanos and VictoriaMetrics answer with part of the data, coarser data or shifted times unless
+# told not to. Prometheus and Mimir ignore these.
+WHOLE_AND_RAW = {
+    "partial_response": "false",
+    "max_source_resolution": "0s",
+    "deny_partial_response": "1",
+    "nocache": "1",
+}
+
+
+class Transient(Refusal):
+    """A failure that asking again may cure."""
+
+
+class TooLarge(Refusal):
+    """A query that asking for less time may cure."""
+
+
+class Reply(NamedTuple):
+    status: int
+    body: bytes
+
+
+class Transport(Protocol):
+    def __call__(self, path: str, parameters: Mapping[str, str]) -> Reply:
+        """`path` is what follows /api/v1/. May be called from several threads at once."""
+
+
+def http_session(source: PrometheusSource) -> requests.Session:
+    """A session with the source's credentials, as they are now."""
+    session = requests.Session()
+    session.headers["Accept-Encoding"] = "gzip" if source.compress else "identity"
+    session.headers.update({name: reveal(value) for name, value in source.headers.items()})
+    if source.bearer_token:
+        session.headers["Authorization"] = f"Bearer {reveal(source.bearer_token)}"
+    if source.username and source.password:
+        session.auth = HTTPBasicAuth(source.username.encode(), reveal(source.password).encode())
+    elif "Authorization" in session.headers:
+        session.auth = _AsGiven()
+    for path in (source.ca_file, source.cert_file, source.key_file):
+        if path and not path.exists():
+            raise Refusal(f"{source.key}: {path} does not exist. Correct the path in the settings.")
+    if source.ca_file:
+        session.verify = str(source.ca_file)
+    if source.cert_file:
+        session.cert = (str(source.cert_file), str(source.key_file or source.cert_file))
+    return session
+
+
+class _AsGiven(AuthBase):
+    """Without any `auth`, requests lets ~/.netrc overwrite the Authorization header."""
+
+    def __call__(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
+        return request
+
+
+class HttpTransport:
+    def __init__(self, source: PrometheusSource) -> None:
+        self._source = source
+
+    def __call__(self, path: str, parameters: Mapping[str, str]) -> Reply:
+        source = self._source
+        try:
+            with http_session(source) as session:
+                return self._exchange(session, path, {**parameters, **WHOLE_AND_RAW})
+        except (requests.exceptions.InvalidHeader, UnicodeError):
+            # The library's message would quote the secret.
+            raise Refusal(
+                f"{source.key}: a token or header is not one line of plain text. Correct it."
+            ) from None
+        except requests.exceptions.SSLError as error:
+            raise Refusal(
+                f"TLS with {source.url} failed: {_cause(error)}. Check the source's ca_file, "
+                "cert_file and key_file."
+            ) from None
+        except (requests.RequestException, urllib3.exceptions.HTTPError, TimeoutError) as error:
+            raise Transient(
+                f"No whole reply from {source.url}: {_cause(error)}. Check the source's url, and "
+                f"that the server is up and answers within timeout_seconds "
+                f"({source.timeout_seconds:g})."
+            ) from None
+
+    def _exchange(self, session: requests.Session, path: str, fields: dict[str, str]) -> Reply:
+        limit = self._source.timeout_seconds
+        deadline = time.monotonic() + limit
+        is_query = path.startswith("query")
+        with session.request(
+            "POST" if is_query else "GET",
+            f"{self._source.url}/api/v1/{path}",
+            data=fields if is_query else None,
+            params=None if is_query else fields,
+            timeout=(min(limit, 10), limit),
+            stream=True,
+            allow_redirects=False,  # A redirect would take the headers' secrets elsewhere.
+            verify=session.verify,  # Given only on the session, the environment overrides it.
+        ) as response:
+            pieces, size = [], 0
+            # The socket's timeout is per read, so a trickle would never trip it.
+            while piece := response.raw.read1(2**20, decode_content=True):
+                pieces.append(piece)
+                size += len(piece)
+                if size > MOST_REPLY_BYTES:
+                    raise TooLarge(f"the reply is over {MOST_REPLY_BYTES // 2**20} MiB")
+                if time.monotonic() > deadline:
+                    raise TimeoutError("timed out")
+            return Reply(response.status_code, b"".join(pieces))
+
+
+def _cause(error: BaseException) -> str:
+    while inner := error.__cause__ or error.__context__:
+        error = inner
+    return str(error)[:200] or type(error).__name__

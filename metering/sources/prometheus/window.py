@@ -1,0 +1,76 @@
+"""The stretch of one source that is read in one go."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpuledger.metering.sources.prometheus.client import Client, Vector
+from gpuledger.metering.sources.prometheus.replies import EMPTY, Integers, Labels, Matrix
+from gpuledger.metering.times import PERIOD, Span, union
+
+# Long enough to hold the next scrape, which tells how a window's last seconds were spent.
+MARGIN_SECONDS = 330
+# A scrape that does not honour labels moves these to `exported_*` and puts its own in their place.
+_MOVABLE = ("namespace", "pod", "container", "node")
+
+
+@dataclass(frozen=True)
+class Window:
+    client: Client
+    names: Mapping[str, str]
+    span: Span
+    now_at: int
+
+    @property
+    def periods(self) -> Span:
+        return self.span.widen(PERIOD)
+
+    @property
+    def ahead(self) -> Span:
+        return Span(self.span.from_at, self.span.to_at + MARGIN_SECONDS)
+
+    @property
+    def around(self) -> Span:
+        return Span(self.span.from_at - MARGIN_SECONDS, self.span.to_at + MARGIN_SECONDS)
+
+    def selector(self, metric: str, *matchers: str) -> str | None:
+        """None if the server has no such metric, so that it need not be asked."""
+        name = self.names.get(metric.lower())
+        return self.client.select(name, *matchers) if name else None
+
+    def samples(self, span: Span, metric: str, *matchers: str) -> Matrix:
+        selector = self.selector(metric, *matchers)
+        return self.client.samples(selector, span) if selector else EMPTY
+
+    def constants(
+        self, metric: str, by: tuple[str, ...] | None, *matchers: str, pick: str = "max"
+    ) -> Vector:
+        """One value per label set of a series that does not vary. Duplicates fold together."""
+        selector = self.selector(metric, *matchers)
+        if selector is None:
+            return []
+        query = f"{pick}_over_time({selector}[$span])"
+        if by is not None:
+            kept = [*by, *(f"exported_{label}" for label in by if label in _MOVABLE)]
+            query = f"{pick} by ({','.join(kept)}) ({query})"
+        return self.client.vector(query, self.ahead)
+
+
+def own(labels: Labels, name: str) -> str:
+    """A label as the exporter gave it."""
+    return labels.get(f"exported_{name}") or labels.get(name, "")
+
+
+def prefixed(labels: Labels, prefix: str) -> Labels:
+    """The Kubernetes labels or annotations among a series' labels."""
+    return {k.removeprefix(prefix): v for k, v in labels.items() if k.startswith(prefix)}
+
+
+def sampled_periods(seconds: Integers) -> list[Span]:
+    """The five-minute periods in which any of these instants fall."""
+    if not len(seconds):
+        return []
+    first = int(seconds.min()) // PERIOD
+    periods = (np.flatnonzero(np.bincount(seconds // PERIOD - first)) + first).tolist()
+    return union(Span(period * PERIOD, (period + 1) * PERIOD) for period in periods)
