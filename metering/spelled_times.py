@@ -17,6 +17,11 @@ class DateOrder(StrEnum):
     ymd = "ymd"
 
 
+class RepeatedHour(StrEnum):
+    first = "first"
+    second = "second"
+
+
 class Clock(NamedTuple):
     """What a clock showed, as seconds since it showed 1970."""
 
@@ -34,8 +39,9 @@ FIRST_AT = (datetime(FIRST_YEAR, 1, 1) - _EPOCH).days * DAY
 LAST_AT = (datetime(LAST_YEAR + 1, 1, 1) - _EPOCH).days * DAY
 _NOT_A_TIME = f"is not a time from {FIRST_YEAR} to {LAST_YEAR}"
 _MONTHS = (
-    "january february march april may june july august september october november december"
-).split()  # fmt: skip
+    *("january", "february", "march", "april", "may", "june"),
+    *("july", "august", "september", "october", "november", "december"),
+)
 _TIME = re.compile(
     r"(?:t|(?<![0-9:+]))([0-9]{1,2}):([0-9]{2})(?::([0-9]{2})(?:[.,][0-9]+)?)?"
     r" ?(?:([ap])\.?m\.?)? ?(z|utc|gmt)? ?(?:([-+])([0-9]{1,2})(?::?([0-9]{2}))?)?(?: utc)?"

@@ -2,11 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from enum import StrEnum
 from zoneinfo import ZoneInfo
 
 from gpuledger.metering.spelled_numbers import DecimalMark
-from gpuledger.metering.spelled_times import DateOrder
+from gpuledger.metering.spelled_times import DateOrder, RepeatedHour
 
 COLUMNS = ("id", "tenant", "gpu_model", "gpus", "start", "end")
 DEFAULT_CLUSTER = "imported"
@@ -20,11 +19,6 @@ MAX_CELL_CHARACTERS = 253
 MAX_GPUS = 1_000_000
 MAX_JOB_YEARS = 10
 SPLIT = "Split it and import the parts one by one."
-
-
-class RepeatedHour(StrEnum):
-    first = "first"
-    second = "second"
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from gpuledger.metering import spelled_times
 from gpuledger.metering.sources.jobs.cells import Cells, Faults, flags
-from gpuledger.metering.sources.jobs.options import MAX_GPUS, JobsOptions, RepeatedHour
+from gpuledger.metering.sources.jobs.options import MAX_GPUS, JobsOptions
 from gpuledger.metering.spelled_numbers import DecimalMark, evident_mark, readings
-from gpuledger.metering.spelled_times import AmbiguousDate, DateOrder
+from gpuledger.metering.spelled_times import AmbiguousDate, DateOrder, RepeatedHour
 
 Instants = NDArray[np.int64]
 _ISO = r"^20\d\d-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d{1,9})?)?"

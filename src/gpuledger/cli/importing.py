@@ -14,10 +14,9 @@ from gpuledger.metering.sources.jobs.options import (
     COLUMNS,
     DEFAULT_CLUSTER,
     JobsOptions,
-    RepeatedHour,
 )
 from gpuledger.metering.spelled_numbers import DecimalMark
-from gpuledger.metering.spelled_times import DateOrder
+from gpuledger.metering.spelled_times import DateOrder, RepeatedHour
 
 app = typer.Typer()
 imports = typer.Typer(no_args_is_help=True, help="Import usage from a file.")
@@ -77,6 +76,75 @@ def jobs(
         warn(warning)
     ingest(store, settings, batch)
     print(f"Imported {_counted(len(batch.allocations or ()), 'job')} into cluster {batch.cluster}.")
+
+
+@imports.command()
+def sacct(
+    context: typer.Context,
+    file: Annotated[Path, typer.Argument(help="Output of sacct --parsable2 or sacct --json.")],
+    timezone: Annotated[
+        str | None,
+        typer.Option(metavar="ZONE", help="Where sacct ran. JSON and Unix times need none."),
+    ] = None,
+    cluster: Annotated[
+        str | None, typer.Option(help="The cluster to store it under; by default the dump's.")
+    ] = None,
+    gpu_model: Annotated[
+        list[str] | None,
+        typer.Option(metavar="[PARTITION=]MODEL", help="Of GPUs without a type. Repeatable."),
+    ] = None,
+    shards_per_gpu: Annotated[
+        int | None, typer.Option(min=1, max=10**6, help="How many gres/shard make a GPU.")
+    ] = None,
+    mps_per_gpu: Annotated[
+        int | None, typer.Option(min=1, max=10**6, help="How many gres/mps make a GPU, if not 100.")
+    ] = None,
+    runaway_days: Annotated[
+        int | None,
+        typer.Option(min=1, max=3660, help="The most that a running job is billed for, if not 60."),
+    ] = None,
+    replace: Annotated[
+        bool,
+        typer.Option("--replace", help="Drop stored runs that this dump shows at another time."),
+    ] = False,
+    date_order: DateOrderOption = None,
+    repeated_hour: RepeatedHourOption = None,
+    encoding: EncodingOption = None,
+) -> None:
+    """Import Slurm's accounting records. A run is known by its cluster, job id and start."""
+    settings, store = open_store(context)
+
+    from gpuledger.metering.ingest import ingest
+    from gpuledger.metering.sources.slurm.dump import read_dump
+    from gpuledger.metering.sources.slurm.placement import place_dump
+    from gpuledger.metering.sources.slurm.records import DumpOptions
+
+    zone = None if timezone is None else _zone(timezone)
+    dump = read_dump(file, DumpOptions(zone, date_order, repeated_hour, encoding))
+    given = {
+        "untyped_gpus": _untyped_gpus(gpu_model or ()),
+        "shards_per_gpu": shards_per_gpu,
+        "mps_per_gpu": mps_per_gpu,
+        "runaway_days": runaway_days,
+    }
+    rules = {name: value for name, value in given.items() if value}
+    named = None if cluster is None else _cluster(cluster)
+    placed = place_dump(store, settings, dump, named, rules, replace=replace)
+    for warning in (*dump.warnings, *(text for batch, _ in placed for text in batch.warnings)):
+        warn(warning)
+    ingest(store, settings, *(batch for batch, _ in placed))
+    for batch, runs in placed:
+        print(f"Imported {_counted(runs, 'run')} into cluster {batch.cluster}.")
+    if not placed:
+        print("Imported 0 runs.")
+
+
+def _untyped_gpus(choices: Sequence[str]) -> dict[str, str]:
+    """Named partitions come first, because the first pattern that matches wins."""
+    pairs = sorted((choice.rpartition("=") for choice in choices), key=lambda pair: not pair[0])
+    if not all(model.strip() for _, _, model in pairs):
+        raise Refusal("--gpu-model needs a model: write it like H100 or gpu-large=H100.")
+    return {partition.strip() or "*": model.strip() for partition, _, model in pairs}
 
 
 def _zone(name: str) -> ZoneInfo:

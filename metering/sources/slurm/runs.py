@@ -1,0 +1,139 @@
+"""Turns records into allocations. A run holds its resources for its elapsed time."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from fnmatch import fnmatchcase
+from itertools import islice
+from typing import Any
+
+import pyarrow as pa
+
+from gpuledger.metering.errors import Refusal
+from gpuledger.metering.facts import ALLOCATIONS, Evidence
+from gpuledger.metering.sources.jobs.options import MAX_CELL_CHARACTERS, MAX_JOB_YEARS
+from gpuledger.metering.sources.slurm.records import Dump, Record, some
+from gpuledger.metering.sources.slurm.settings import RunRules
+from gpuledger.metering.sources.slurm.tres import Held, read_tres
+from gpuledger.metering.times import DAY
+
+_OUTCOMES = {
+    "COMPLETED": "succeeded",
+    "CANCELLED": "cancelled",
+    "PREEMPTED": "preempted",
+    "REQUEUED": "preempted",
+    **dict.fromkeys(
+        ("FAILED", "TIMEOUT", "OUT_OF_MEMORY", "NODE_FAIL", "BOOT_FAIL", "DEADLINE"), "failed"
+    ),
+}
+# Slurm's OverTimeLimit lets a job outlive its limit, so only a long overrun is a runaway.
+_OVERRUN_SECONDS = DAY
+_DOUBTS = {
+    "runaway": "{jobs}: shown as running far past the time limit or runaway_days, and billed only "
+    "up to the shorter of those. `sacctmgr show runawayjobs` mends records of jobs that are gone; "
+    "a job that is real is billed in full once it ends.",
+    "long": "{jobs}: ran far past the time limit or runaway_days, and billed in full. Check that "
+    "this is not a runaway record that was closed late.",
+    "inconsistent": "{jobs}: the GPUs by type add up to more than gres/gpu, which was believed.",
+}
+_NO_GPUS = (
+    "no job has a GPU in its allocated TRES, so no GPU time is metered. If these jobs use GPUs, "
+    "add gres/gpu to AccountingStorageTRES in slurm.conf."
+)
+
+
+def run_id(record: Record) -> str:
+    return f"{record.job}@{record.started_at}"
+
+
+def allocations(dump: Dump, rules: RunRules) -> tuple[pa.Table, list[str]]:
+    """The dump's runs, which must be of one cluster, and warnings about them."""
+    doubts = defaultdict[str, list[str]](list)
+    rows = (_allocation(dump, record, rules, doubts) for record in _distinct(dump))
+    pieces = iter(lambda: list(islice(rows, 20_000)), [])
+    batches = [pa.RecordBatch.from_pylist(piece, ALLOCATIONS) for piece in pieces]
+    table = pa.Table.from_batches(batches, ALLOCATIONS)
+    warnings = [_DOUBTS[doubt].format(jobs=some(jobs)) for doubt, jobs in doubts.items()]
+    if dump.records and table["gpus"].null_count == table.num_rows:
+        warnings.append(_NO_GPUS)
+    return table, [f"{dump.place}: {warning}" for warning in warnings]
+
+
+def _distinct(dump: Dump) -> Iterable[Record]:
+    """Dumps that were joined show a run several times. Its latest state counts."""
+    latest: dict[tuple[str, int], Record] = {}
+    for record in _allocated(dump.records):
+        known = latest.setdefault((record.job, record.started_at), record)
+        if _progress(record) > _progress(known):
+            latest[record.job, record.started_at] = record
+        elif _progress(record) == _progress(known) and record.account != known.account:
+            raise Refusal(
+                f"{dump.where(record)}: the run is also at {dump.where(known)}, under another "
+                "account. Keep the right one. Nothing was imported."
+            )
+    return latest.values()
+
+
+def _allocated(records: Iterable[Record]) -> Iterator[Record]:
+    # A job cancelled in the queue has a start, but was given nothing.
+    return (record for record in records if record.tres)
+
+
+def _progress(record: Record) -> tuple[bool, int]:
+    return record.has_ended, record.elapsed_seconds
+
+
+def _allocation(
+    dump: Dump, record: Record, rules: RunRules, doubts: dict[str, list[str]]
+) -> dict[str, Any]:
+    try:
+        held, seconds = _held(record, rules), _seconds(record, rules, doubts)
+    except ValueError as error:
+        raise Refusal(f"{dump.where(record)}: {error} Nothing was imported.") from None
+    if held.is_inconsistent:
+        doubts["inconsistent"].append(record.job)
+    is_one_node = not any(mark in record.nodes for mark in "[, ")
+    return {
+        "allocation_id": run_id(record),
+        "kind": "job",
+        "evidence": Evidence.RECORDED,
+        "name": record.job,
+        "account": record.account or None,
+        "user_name": record.user or None,
+        "owner": record.job,
+        "job_id": record.raw_id or None,
+        "node": record.nodes if record.nodes and is_one_node else None,
+        "qos": record.qos or None,
+        "slurm_partition": record.partition or None,
+        "gpus": held.gpus,
+        "cpu_millicores": held.cpu_millicores,
+        "memory_bytes": held.memory_bytes,
+        "created_at": record.submitted_at,
+        "started_at": record.started_at,
+        "running_at": record.started_at,
+        "seen_at": record.started_at + seconds,
+        "ended_at": record.started_at + seconds if record.has_ended else None,
+        "outcome": _OUTCOMES.get(record.state) if record.has_ended else None,
+    }
+
+
+def _held(record: Record, rules: RunRules) -> Held:
+    for name in (record.account, record.cluster):
+        if len(name) > MAX_CELL_CHARACTERS or not name.isprintable():
+            raise ValueError(f"{name[:40]!r} is too long for a name, or is damaged. Correct it.")
+    models = rules.untyped_gpus.items()
+    model = next((m for pattern, m in models if fnmatchcase(record.partition, pattern)), None)
+    return read_tres(record.tres, model, rules.mps_per_gpu, rules.shards_per_gpu)
+
+
+def _seconds(record: Record, rules: RunRules, doubts: dict[str, list[str]]) -> int:
+    elapsed, longest = record.elapsed_seconds, rules.runaway_days * DAY
+    limit = record.limit_seconds or longest
+    if record.has_ended:
+        if elapsed > MAX_JOB_YEARS * 366 * DAY:
+            raise ValueError(f"it ran longer than the limit of {MAX_JOB_YEARS} years. Correct it.")
+        if elapsed > limit + _OVERRUN_SECONDS:
+            doubts["long"].append(record.job)
+    elif elapsed > min(limit + _OVERRUN_SECONDS, longest):
+        doubts["runaway"].append(record.job)
+        return min(limit, longest)
+    return elapsed

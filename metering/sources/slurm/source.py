@@ -1,0 +1,82 @@
+"""The scheduled source: runs sacct for a span."""
+
+import os
+import subprocess
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+from gpuledger.metering.errors import Refusal
+from gpuledger.metering.facts import Batch
+from gpuledger.metering.sources.slurm.dump import parse_dump
+from gpuledger.metering.sources.slurm.records import FIELDS, DumpOptions
+from gpuledger.metering.sources.slurm.runs import allocations
+from gpuledger.metering.sources.slurm.settings import SacctSource
+from gpuledger.metering.times import DAY, Span
+
+
+def collect(source: SacctSource, span: Span) -> Iterator[Batch]:
+    """A batch a day, which bounds memory and stays within slurmdbd's MaxQueryTimeRange."""
+    for day in span.cut(DAY):
+        output, remarks = _run_sacct(source, day)
+        dump = parse_dump(output, f"{source.key} for {day}", DumpOptions())
+        if len(clusters := sorted({record.cluster for record in dump.records})) > 1:
+            raise Refusal(
+                f"{source.key}: sacct reported several clusters ({', '.join(clusters)}). "
+                "Give each its own source, with slurm_cluster."
+            )
+        rows, warnings = allocations(dump, source)
+        yield Batch(
+            source.cluster,
+            rows,
+            corrects=True,
+            source=source.key,
+            collected=[day],
+            warnings=[*remarks, *dump.warnings, *warnings],
+        )
+
+
+def command(source: SacctSource, span: Span) -> list[str]:
+    start, end = (datetime.fromtimestamp(at, UTC).strftime("%Y-%m-%dT%H:%M:%S") for at in span)
+    return [
+        *source.run_via,
+        # On the command line, because ssh and kubectl do not carry the environment over.
+        *("env", "TZ=UTC", "SLURM_TIME_FORMAT=%s", source.program),
+        *("--allusers", "--allocations", "--duplicates", "--parsable2", "--noconvert"),
+        *([f"--clusters={source.slurm_cluster}"] if source.slurm_cluster else []),
+        *(f"--starttime={start}", f"--endtime={end}", f"--format={FIELDS}"),
+    ]
+
+
+def _run_sacct(source: SacctSource, span: Span) -> tuple[bytes, list[str]]:
+    words = command(source, span)
+    conf = {"SLURM_CONF": str(source.slurm_conf)} if source.slurm_conf else {}
+    try:
+        done = subprocess.run(
+            words,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=source.timeout_seconds,
+            env=os.environ | conf,
+        )
+    except subprocess.TimeoutExpired:
+        raise Refusal(
+            f"{source.key}: sacct did not answer in {source.timeout_seconds:g} seconds. "
+            "Check slurmdbd, or raise the source's timeout_seconds."
+        ) from None
+    except OSError as error:
+        raise Refusal(
+            f"{source.key}: cannot run {words[0]}: {error.strerror}. Check the source's run_via."
+        ) from None
+    said = " ".join(done.stderr.decode(errors="replace").split())[:400]
+    if done.returncode == 127:
+        raise Refusal(
+            f"{source.key}: {source.program} was not found ({said}). Install Slurm's client, "
+            "or set the source's program or run_via."
+        )
+    # sacct can report a failed query and still exit with 0, after a header and no rows.
+    if done.returncode or "error:" in said:
+        raise Refusal(
+            f"{source.key}: sacct failed with status {done.returncode}: {said or 'no message'}. "
+            "Check that slurmdbd is up and that this user may run `sacct --allusers`."
+        )
+    return done.stdout, [f"{source.key}: sacct said: {said}"] if said else []
