@@ -29,7 +29,7 @@
 #let listing(head, rows, text-columns: 1) = table(
   columns: (1fr,) + (auto,) * (head.len() - 1),
   align: (x, _) => top + if x < text-columns { left } else { right },
-  inset: (x, _) => (left: if x == 0 { 0pt } else { 14pt }, right: 0pt, y: 6pt),
+  inset: (x, _) => (left: if x == 0 { 0pt } else { 18pt }, right: 0pt, y: 6pt),
   stroke: (_, y) => (bottom: if y == 0 { 0.8pt + ink } else { 0.4pt + rule }),
   table.header(..head.map(caption)),
   ..rows.flatten().map(cell => table.cell(breakable: false, cell)),
@@ -50,6 +50,19 @@
     text(size: 11pt, fill: muted, invoice.number),
   ),
 )
+
+#let totals(..rows) = {
+  let (..steps, last) = rows.pos()
+  block(breakable: false, table(
+    columns: (1fr, auto),
+    align: (left, right),
+    stroke: none,
+    inset: (x: 0pt, y: 5pt),
+    ..steps.flatten(),
+    table.hline(stroke: 0.8pt + ink),
+    ..last.map(cell => table.cell(inset: (x: 0pt, y: 8pt), text(11pt, weight: "bold", cell))),
+  ))
+}
 
 #let charges(invoice) = {
   masthead(invoice)
@@ -83,21 +96,17 @@
       line.amount,
     )),
   )
-  align(right, block(breakable: false, width: 52%, {
-    let (..steps, last) = invoice.totals
-    table(
-      columns: (1fr, auto),
-      align: (left, right),
-      stroke: none,
-      inset: (x: 0pt, y: 5pt),
-      ..steps.flatten(),
-      table.hline(stroke: 0.8pt + ink),
-      ..last.map(cell => table.cell(inset: (x: 0pt, y: 8pt), text(11pt, weight: "bold", cell))),
-    )
-  }))
-  for (title, body) in invoice.notes {
-    block(above: 14pt, breakable: false, { block(below: 6pt, caption(title)); body })
-  }
+  grid(
+    columns: (1fr, 44%),
+    column-gutter: 30pt,
+    pad(top: 5pt, for (title, body) in invoice.notes {
+      block(below: 14pt, breakable: false, {
+        block(below: 6pt, caption(title))
+        text(size: 8.5pt, body)
+      })
+    }),
+    totals(..invoice.totals),
+  )
 }
 
 #let chart(days, top-hours, names) = {

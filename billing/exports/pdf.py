@@ -98,12 +98,11 @@ def _logo(look: PdfSettings) -> list[int] | None:
 
 def _worded(invoice: Invoice, usage: dict[str, Any] | None) -> dict[str, Any]:
     issuer, buyer = _party(invoice.issuer or Party(name="")), _party(invoice.customer)
-    number = invoice.number or "Draft"
     han = _HAN_STYLES.get(invoice.customer.country or "", "SC")
     headline, subline = _headline(invoice)
     return {
         "kind": wording.title(invoice),
-        "number": number,
+        "number": invoice.number or "Draft",
         "draft": invoice.number is None,
         "paper": "us-letter" if invoice.customer.country in ("US", "CA") else "a4",
         "fonts": [_FONTS[0], f"Noto Sans CJK {han}", "Noto Sans Arabic", *_FONTS[1:]],
@@ -115,7 +114,7 @@ def _worded(invoice: Invoice, usage: dict[str, Any] | None) -> dict[str, Any]:
         "lines": [_line(invoice, line) for line in invoice.lines],
         "totals": list(_totals(invoice)),
         "notes": [(name, "\n".join(body)) for name, body in _notes(invoice) if body],
-        "footer": f"{wording.title(invoice)} {number}",
+        "footer": f"{wording.title(invoice)} {invoice.number or 'draft'}",
         "usage": usage and usage | {"subtitle": _period(*wording.days(invoice))},
     }
 
@@ -146,7 +145,7 @@ def _facts(invoice: Invoice) -> list[tuple[str, str | None]]:
         ("Account", invoice.tenant),
         ("Purchase order", invoice.purchase_order),
         ("Cost center", invoice.cost_center),
-        ("Corrects", ", ".join(invoice.corrects)),
+        ("Adjusts" if is_due else "Corrects", ", ".join(invoice.corrects)),
     ]
 
 
@@ -168,12 +167,13 @@ def _line(invoice: Invoice, line: Line) -> dict[str, str]:
         details.append(f"Corrects {line.corrects.invoice}")
     if (use := line.commitment) and not line.corrects:
         details.append(f"{use.used_hours:,.1f} hours used, {use.unused_hours:,.1f} unused")
+    unit = "month" if (line.unit, line.quantity) == ("months", 1) else line.unit
     is_lump = line.unit == "each" and abs(line.quantity) == 1
     return {
         "description": wording.one_line(line.description),
         "detail": " · ".join(details),
         "quantity": "" if is_lump else _figure(line.quantity.normalize()),
-        "unit": "" if is_lump else wording.one_line(line.unit),
+        "unit": "" if is_lump else wording.one_line(unit),
         "price": "" if is_lump else _figure(line.unit_price),
         "amount": _figure(line.amount),
     }
