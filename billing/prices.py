@@ -12,6 +12,7 @@ from gpuledger.billing.settings import Tenant, Terms
 from gpuledger.billing.terms import Price
 from gpuledger.metering import times
 from gpuledger.metering.attribution import Share
+from gpuledger.metering.gpus.table import GpuTable
 from gpuledger.metering.times import ALWAYS, HOUR, Span
 
 GIB = 2**30
@@ -57,10 +58,11 @@ class Quote(NamedTuple):
     price: Price
     is_tenants: bool
     """It is from the tenant's own list, and so in the tenant's currency."""
+    is_per_slice: bool = False
 
     def units_per_held(self, product: Product) -> Fraction:
         """A device without a price of its own is billed as its share of the card."""
-        return Fraction(1) if "/" in self.price.sku else Fraction(*product.card_share)
+        return Fraction(1) if self.is_per_slice else Fraction(*product.card_share)
 
 
 class Rates(NamedTuple):
@@ -73,19 +75,21 @@ class Rates(NamedTuple):
 
 
 class _PriceList:
-    def __init__(self, prices: Sequence[Price], zone: ZoneInfo) -> None:
+    def __init__(self, prices: Sequence[Price], zone: ZoneInfo, gpus: GpuTable) -> None:
         self._by_sku: dict[str, list[tuple[Span, Price]]] = {}
         dated = [(price.span(zone), price) for price in prices]
         dated.sort(key=lambda e: (not e[1].capacity_class, not e[1].cluster, -e[0].from_at))
         for span, price in dated:
-            self._by_sku.setdefault(price.sku.casefold(), []).append((span, price))
+            # As written too, so that frozen terms still fit if the table's spelling changes.
+            for sku in {price.known_as(gpus).casefold(), price.sku.casefold()}:
+                self._by_sku.setdefault(sku, []).append((span, price))
         self.edges = {edge for span, _ in dated for edge in span}
 
-    def candidates(self, product: Product) -> list[tuple[Span, Price]]:
+    def quotes(self, product: Product, is_tenants: bool) -> list[tuple[Span, Quote]]:
         """In order of precedence."""
         is_metered = product.meter not in ("gpu", "storage", "cpu", "memory")
         return [
-            (span, price)
+            (span, Quote(price, is_tenants, product.meter == "gpu" and "/" in sku))
             for sku in product.skus
             for span, price in self._by_sku.get(sku, ())
             if price.cluster in (None, product.cluster)
@@ -98,9 +102,10 @@ class PriceBook:
     def __init__(self, terms: Terms) -> None:
         self.terms = terms
         self.listed = {tenant.id: tenant for tenant in terms.tenants}
-        self._general = _PriceList(terms.prices, terms.zone)
+        self.gpus = GpuTable(terms.gpu_models)
+        self._general = _PriceList(terms.prices, terms.zone, self.gpus)
         self._own = {
-            tenant.id: _PriceList(tenant.prices, terms.zone_of(tenant))
+            tenant.id: _PriceList(tenant.prices, terms.zone_of(tenant), self.gpus)
             for tenant in terms.tenants
             if tenant.prices
         }
@@ -124,6 +129,9 @@ class PriceBook:
             else:
                 yield span, rates
 
+    def tenant(self, tenant_id: str) -> Tenant:
+        return self.listed.get(tenant_id) or Tenant.model_construct(id=tenant_id)
+
     def quote(self, tenant_id: str | None, product: Product, at: int) -> Quote | None:
         return next(
             (q for span, q in self._quotes(tenant_id, product) if span.from_at <= at < span.to_at),
@@ -146,8 +154,8 @@ class PriceBook:
 
     def _quotes(self, tenant_id: str | None, product: Product) -> Iterator[tuple[Span, Quote]]:
         if own := self._own.get(tenant_id or ""):
-            yield from ((span, Quote(price, True)) for span, price in own.candidates(product))
-        yield from ((s, Quote(price, False)) for s, price in self._general.candidates(product))
+            yield from own.quotes(product, is_tenants=True)
+        yield from self._general.quotes(product, is_tenants=False)
 
     def _timeline(self, tenant_id: str | None, product: Product) -> list[tuple[Span, Rates]]:
         tenant = self.listed.get(tenant_id or "")

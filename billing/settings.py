@@ -27,6 +27,7 @@ from gpuledger.billing.terms import (
     refuse,
 )
 from gpuledger.metering.fields import Name
+from gpuledger.metering.gpus.table import GpuTable
 from gpuledger.metering.settings import MeteringSettings, Rules, TenantRules
 
 
@@ -113,11 +114,12 @@ class Terms(Rules):
     @model_validator(mode="after")
     def _prices_are_unambiguous(self) -> Self:
         classes = {"on_demand", *(entry.name for entry in self.capacity_classes)}
+        gpus = GpuTable(self.gpu_models)
         owners: list[tuple[tuple[str | int, ...], Tenant | None]] = [((), None)]
         owners += [(("tenants", position), owner) for position, owner in enumerate(self.tenants)]
         for place, owner in owners:
             prices = (owner or self).prices
-            check_prices(prices, self.zone_of(owner), *place, "prices")
+            check_prices(prices, gpus, self.zone_of(owner), *place, "prices")
             for position, price in enumerate(prices):
                 if price.capacity_class and price.capacity_class not in classes:
                     refuse(
@@ -168,6 +170,8 @@ class Terms(Rules):
                 )
             for other in self.shared_costs[:position]:
                 overlap = other.span(self.zone).clip(cost.span(self.zone)).seconds
+                if other.name == cost.name and overlap:
+                    refuse(("shared_costs", position, "name"), "is used twice; choose another")
                 if other.tenant == cost.tenant and overlap:
                     message = f"{other.name!r} already spreads this cost; end one with 'to'"
                     refuse(("shared_costs", position), message)

@@ -6,20 +6,18 @@ from itertools import pairwise
 from typing import Annotated, Literal, NoReturn, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator, Field, StringConstraints, ValidationError, model_validator
-from pydantic_core import InitErrorDetails
+from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
 from gpuledger.metering.fields import Dated, Name, Section
+from gpuledger.metering.gpus.table import GpuTable
+from gpuledger.metering.setting_error import SettingError
 
 LARGEST_AMOUNT = 10**15
 
 
 def refuse(place: tuple[str | int, ...], message: str) -> NoReturn:
     """Blame a key below the one being validated, so that the error names that key's line."""
-    error = InitErrorDetails(
-        type="value_error", loc=place, input=None, ctx={"error": ValueError(message)}
-    )
-    raise ValidationError.from_exception_data("settings", [error])
+    raise SettingError(message, *place)
 
 
 def _currency(code: str) -> str:
@@ -79,6 +77,11 @@ class Price(Dated):
         flat = (self.per_hour, self.per_gib_month, self.per_gib_hour, self.per_unit)
         tiers = [(tier.up_to_hours, tier.per_hour) for tier in self.tiers]
         return tiers or [(None, rate) for rate in flat if rate is not None]
+
+    def known_as(self, gpus: GpuTable) -> str:
+        """Its sku as the GPU table spells it."""
+        is_gpu = (self.per_hour is not None or self.tiers) and self.sku.casefold() != "cpu"
+        return gpus.price_sku(self.sku) if is_gpu else self.sku
 
     @property
     def subject(self) -> tuple[str, str | None, str | None]:
@@ -174,7 +177,7 @@ class SlaCredit(Section):
 
 
 class SharedCost(Dated):
-    """A cost spread over the billable tenants that held GPUs in the month."""
+    """Spread over the billable tenants that held GPUs, in months that start within its dates."""
 
     name: Name
     """What invoices call it."""
@@ -230,13 +233,16 @@ class Invoicing(Section):
     """The review names a tenant whose charges differ from last month's by more than this."""
 
 
-def check_prices(prices: Sequence[Price], zone: ZoneInfo, *place: str | int) -> None:
+def check_prices(
+    prices: Sequence[Price], gpus: GpuTable, zone: ZoneInfo, *place: str | int
+) -> None:
     seen: dict[object, int] = {}
     for position, price in enumerate(prices):
-        first = seen.setdefault((price.subject, price.span(zone).from_at), position)
+        sku, from_at = price.known_as(gpus), price.span(zone).from_at
+        first = seen.setdefault((sku.casefold(), *price.subject[1:], from_at), position)
         if first != position:
             refuse(
                 (*place, position),
-                f"this price for {price.sku} overlaps entry {first + 1} of the list, and neither "
+                f"this price for {sku} overlaps entry {first + 1} of the list, and neither "
                 "starts later; give one a later 'from', or remove it",
             )

@@ -1,3 +1,291 @@
+"""The `invoice` commands."""
+
+import getpass
+import os
+import re
+from collections import Counter
+from collections.abc import Sequence
+from decimal import Decimal
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+from gpuledger.billing.exports import ExportFormat, Layout
+from gpuledger.cli.context import TenantFilter, open_store
+from gpuledger.cli.output import Format, FormatOption, note, show, warn
+from gpuledger.metering import times
+from gpuledger.metering.errors import Refusal
+from gpuledger.metering.text import Row
+
+if TYPE_CHECKING:
+    from gpuledger.billing.invoice import Invoice
+    from gpuledger.billing.ledger import Finding
+
 app = typer.Typer()
+invoice = typer.Typer(no_args_is_help=True, help="Preview, close, correct and export invoices.")
+app.add_typer(invoice, name="invoice")
+
+Period = Annotated[str, typer.Argument(metavar="YYYY-MM", help="The month.")]
+Number = Annotated[str, typer.Argument(metavar="NUMBER", help="An issued invoice.")]
+Actor = Annotated[
+    str | None,
+    typer.Option(envvar="GPULEDGER_ACTOR", help="Who is recorded; by default your login name."),
+]
+Reason = Annotated[str, typer.Option(help="Why; it goes in the audit log.")]
+
+_TOTALS = ("currency", "subtotal", "tax", "total", "prepaid", "due")
+_BRIEF = ("number", "tenant", "period", *_TOTALS)
+_COLUMNS = (*_BRIEF, "kind", "issue_date", "due_date", "purchase_order")
+_COMPARED = ("tenant", "current_subtotal", "current_currency", "subtotal", "currency", "difference")
+_LINE = ("kind", "description", "quantity", "unit", "unit_price", "amount")
+_TRACED = ("line", "kind", "sku", "namespace", "workload", "from", "to", *_LINE[2:])
+_WARNINGS_OF_A_KIND = 10
+
+
+@invoice.command()
+def preview(
+    context: typer.Context,
+    period: Period,
+    tenant: TenantFilter = None,
+    other: Annotated[
+        Path | None,
+        typer.Option("--with", metavar="FILE", help="Compare with the terms in another config."),
+    ] = None,
+    form: FormatOption = Format.table,
+) -> None:
+    """Print the drafts of a month. Nothing is issued."""
+    from gpuledger.billing import ledger
+    from gpuledger.settings import load
+
+    settings, store = open_store(context)
+    if other is None:
+        drafts = ledger.preview(store, settings, period, now_at=times.now(), tenant=tenant)
+        _warn(period, [finding for finding in drafts.findings if finding.kind != "not_over"])
+        _show(drafts.invoices, form, with_lines=tenant is not None)
+        return
+    rows = ledger.compare(store, settings, load(other), period, now_at=times.now(), tenant=tenant)
+    for row in rows:
+        for remark in row["notes"]:
+            warn(_printable(f"{row['tenant']}: {remark}"))
+    show(rows, form, _COMPARED)
+
+
+@invoice.command()
+def review(
+    context: typer.Context,
+    period: Period,
+    tenant: TenantFilter = None,
+    form: FormatOption = Format.table,
+) -> None:
+    """List what stops a month's close, and what to check before it."""
+    from gpuledger.billing import ledger
+
+    settings, store = open_store(context)
+    found = ledger.review(store, settings, period, now_at=times.now(), tenant=tenant)
+    show([finding._asdict() for finding in found], form, ledger.Finding._fields)
+
+
+@invoice.command()
+def close(
+    context: typer.Context,
+    period: Period,
+    tenant: TenantFilter = None,
+    accept_gaps: Annotated[
+        bool, typer.Option("--accept-gaps", help="Close despite missing data, on the record.")
+    ] = False,
+    reason: Annotated[str | None, typer.Option(help="Why; it goes in the audit log.")] = None,
+    actor: Actor = None,
+    form: FormatOption = Format.table,
+) -> None:
+    """Issue what is due for a month, and print all that is issued for it."""
+    from gpuledger.billing import ledger
+
+    settings, store = open_store(context)
+    closing = ledger.close(
+        store,
+        settings,
+        period,
+        actor=_actor(actor),
+        now_at=times.now(),
+        tenant=tenant,
+        accept_gaps=accept_gaps,
+        reason=reason,
+        on_review=lambda found: _warn(period, found),
+    )
+    before = len(closing.invoices) - len(closing.issued)
+    note(f"Issued {len(closing.issued)} for {period}" + f"; {before} before." * bool(before))
+    _show(closing.invoices, form, with_lines=tenant is not None)
+
+
+@invoice.command("list")
+def list_issued(
+    context: typer.Context,
+    period: Annotated[
+        str | None, typer.Argument(metavar="[YYYY-MM]", help="The month; by default all.")
+    ] = None,
+    tenant: TenantFilter = None,
+    form: FormatOption = Format.table,
+) -> None:
+    """Print issued invoices and credit notes."""
+    from gpuledger.billing import ledger
+
+    settings, store = open_store(context)
+    _show(ledger.list_invoices(store, settings, tenant=tenant, period=period), form)
+
+
+@invoice.command("show")
+def show_one(context: typer.Context, number: Number, form: FormatOption = Format.table) -> None:
+    """Print one invoice with its lines."""
+    from gpuledger.billing import ledger
+
+    settings, store = open_store(context)
+    _show([ledger.get_invoice(store, settings, number)], form, with_lines=True)
+
+
+@invoice.command()
+def explain(
+    context: typer.Context,
+    number: Number,
+    line: Annotated[int | None, typer.Option(help="Only this line, counted from 1.")] = None,
+    form: FormatOption = Format.table,
+) -> None:
+    """Trace every line of an invoice to its workloads, times and prices."""
+    from gpuledger.billing import ledger
+
+    settings, store = open_store(context)
+    rows = ledger.explain(store, settings, number, line=line)
+    if form is Format.table:
+        rows = [{**row, "workload": row["workload"] or row["description"]} for row in rows]
+    show(rows, form, ledger.EXPLAIN_COLUMNS, _TRACED)
+
+
+@invoice.command()
+def credit(
+    context: typer.Context,
+    number: Number,
+    reason: Annotated[str, typer.Option(help="Why; it is printed on the credit note.")],
+    amount: Annotated[
+        str | None, typer.Option(help="Before tax; by default all that is left of the invoice.")
+    ] = None,
+    actor: Actor = None,
+    form: FormatOption = Format.table,
+) -> None:
+    """Issue a credit note against an invoice."""
+    from gpuledger.billing import ledger
+
+    settings, store = open_store(context)
+    issued = ledger.credit(
+        store,
+        settings,
+        number,
+        amount=None if amount is None else _amount(amount),
+        actor=_actor(actor),
+        reason=reason,
+        now_at=times.now(),
+    )
+    _show([issued], form, with_lines=True)
+
+
+@invoice.command()
+def charge(
+    context: typer.Context,
+    tenant: Annotated[str, typer.Argument(metavar="TENANT", help="The tenant's id.")],
+    amount: Annotated[str, typer.Option(help="Before tax, in its currency; may be negative.")],
+    reason: Reason,
+    description: Annotated[
+        str | None, typer.Option(help="What the invoice says; by default the reason.")
+    ] = None,
+    actor: Actor = None,
+    form: FormatOption = Format.table,
+) -> None:
+    """Put a manual charge on a tenant's next invoice."""
+    from gpuledger.billing import ledger
+
+    settings, store = open_store(context)
+    row = ledger.charge(
+        store,
+        settings,
+        tenant,
+        amount=_amount(amount),
+        description=reason if description is None else description,
+        actor=_actor(actor),
+        reason=reason,
+        now_at=times.now(),
+    )
+    show([row], form)
+
+
+@invoice.command()
+def log(
+    context: typer.Context, tenant: TenantFilter = None, form: FormatOption = Format.table
+) -> None:
+    """Print who moved money, when and why."""
+    from gpuledger.billing import ledger
+
+    settings, store = open_store(context)
+    show(ledger.audit_log(store, settings, tenant=tenant), form, ledger.AUDIT_COLUMNS)
+
+
+@invoice.command()
+def export(
+    context: typer.Context,
+    period: Period,
+    form: Annotated[ExportFormat, typer.Option("--format", help="What to write.")],
+    out: Annotated[Path, typer.Option(metavar="PATH", help="Where to write it.")],
+    layout: Annotated[
+        Layout | None, typer.Option(help="The accounting system, or the e-invoice's syntax.")
+    ] = None,
+    tenant: TenantFilter = None,
+) -> None:
+    """Write a month's issued invoices and credit notes to files."""
+    from gpuledger.billing import exports, ledger
+
+    settings, store = open_store(context)
+    invoices = ledger.list_invoices(store, settings, tenant=tenant, period=period)
+    if not invoices:
+        whose = f" to {tenant[:80]!r}" if tenant else ""
+        raise Refusal(f"Nothing is issued{whose} for {period}. Run `invoice close {period}` first.")
+    for path in exports.export(store, settings, invoices, form, out, layout):
+        note(f"Wrote {path}")
+
+
+def _show(invoices: Sequence["Invoice"], form: Format, with_lines: bool = False) -> None:
+    rows: list[Row] = [entry.row() for entry in invoices]
+    show(rows, form, _COLUMNS, _BRIEF)
+    for row in rows if with_lines and form is Format.table else ():
+        print()
+        lines = [{"line": n, **line} for n, line in enumerate(row["lines"], 1)]
+        show(lines, form, ("line", *_LINE))
+        for remark in row["notes"]:
+            print(_printable(remark))
+
+
+def _warn(period: str, found: Sequence["Finding"]) -> None:
+    counts: Counter[str] = Counter()
+    for finding in found:
+        counts[finding.kind] += 1
+        if counts[finding.kind] <= _WARNINGS_OF_A_KIND:
+            warn(_printable(finding.message))
+    for kind, count in counts.items():
+        if count > _WARNINGS_OF_A_KIND:
+            warn(
+                f"{count - _WARNINGS_OF_A_KIND} more of kind {kind}: see `invoice review {period}`."
+            )
+
+
+def _printable(text: str) -> str:
+    return "".join(letter if letter.isprintable() else " " for letter in text)
+
+
+def _amount(text: str) -> Decimal:
+    if not re.fullmatch(r"[+-]?[0-9]{1,20}(\.[0-9]{1,20})?", text.strip()):
+        raise Refusal(f"--amount: {text[:40]!r} is not an amount. Write it like 1250.50.")
+    return Decimal(text)
+
+
+def _actor(given: str | None) -> str:
+    try:
+        return getpass.getuser() if given is None else given
+    except (KeyError, OSError):
+        return f"uid {os.getuid()}"  # A container's user may have no name.

@@ -1,0 +1,119 @@
+"""Drafts, the review before a close, and what other prices would have come to."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+from gpuledger.billing.invoice import Invoice
+from gpuledger.billing.ledger import records
+from gpuledger.billing.ledger.findings import Finding, findings
+from gpuledger.billing.ledger.plan import month_for, notes_on, plan
+from gpuledger.billing.ledger.rater import Rater
+from gpuledger.billing.money import money, total
+from gpuledger.billing.rating import draft
+from gpuledger.billing.settings import BillingSettings
+from gpuledger.metering import marts
+from gpuledger.metering.store.store import Store
+from gpuledger.metering.times import month_span
+
+
+class Preview(NamedTuple):
+    invoices: list[Invoice]
+    """By tenant: its draft, or its issued invoice if it has closed the month."""
+    findings: list[Finding]
+    """For finance: they may name any tenant or source."""
+
+
+def preview(
+    store: Store, settings: BillingSettings, period: str, *, now_at: int, tenant: str | None = None
+) -> Preview:
+    with _rater(store, settings, now_at) as rater:
+        planned = plan(rater, period, tenant)
+        drafts = [entry.invoice for entry in planned.entries if entry.invoice]
+        closing = {closed.invoice for closed in rater.records.months.values()}
+        issued = rater.records.invoices(None if tenant is None else [tenant], period)
+        invoices = [*drafts, *(invoice for invoice in issued if invoice.number in closing)]
+        return Preview(sorted(invoices, key=lambda invoice: invoice.tenant), findings(planned))
+
+
+def review(
+    store: Store, settings: BillingSettings, period: str, *, now_at: int, tenant: str | None = None
+) -> list[Finding]:
+    return preview(store, settings, period, now_at=now_at, tenant=tenant).findings
+
+
+def compare(
+    store: Store,
+    settings: BillingSettings,
+    other: BillingSettings,
+    period: str,
+    *,
+    now_at: int,
+    tenant: str | None = None,
+) -> list[dict[str, Any]]:
+    """Drafts of the month's own charges under other terms, beside what they come to now.
+
+    Now is what was billed for a closed month, and today's draft for an open one.
+    """
+    month_span(period, settings.zone)
+    # The marts must carry the labels that the other rules match, and change in no other way.
+    rules = {"tenants": other.tenants, "slurm_workers": other.slurm_workers}
+    marts.current(store, settings.model_copy(update=rules))
+    with _rater(store, settings, now_at) as rater:
+        current = _own_charges(rater, period, tenant)
+        supposed = Rater(store, rater.snapshot, other, rater.records, now_at)
+        names = {*current, *supposed.book.listed, *supposed.shares(supposed.book, period)}
+        months = [
+            month_for(supposed, name, period)
+            for name in sorted(names)
+            if tenant in (None, name) and supposed.book.tenant(name).billable
+        ]
+        rated = supposed.rate_afresh(months)
+    rows = []
+    for month in months:
+        rating = rated[month].rating
+        if rating.lines or rating.has_usage or month.tenant.id in current:
+            invoice = draft(month, rating.lines).model_copy(update={"notes": notes_on([rating])})
+            amount, currency = current.get(month.tenant.id, (Decimal(0), month.currency))
+            difference = None
+            if amount is not None and currency == month.currency and not rating.unpriced_gpus:
+                difference = invoice.subtotal - amount
+            rows.append(
+                invoice.row()
+                | {
+                    "current_subtotal": _text(amount, currency),
+                    "current_currency": currency,
+                    "difference": _text(difference, currency),
+                }
+            )
+    return rows
+
+
+def _own_charges(
+    rater: Rater, period: str, tenant: str | None
+) -> dict[str, tuple[Decimal | None, str]]:
+    """By tenant, with the currency. None where some use has no price."""
+    charges: dict[str, tuple[Decimal | None, str]] = {}
+    for entry in plan(rater, period, tenant).entries:
+        rating, currency = entry.rated.rating, entry.month.currency
+        amount = total((line.amount for line in rating.lines), currency)
+        if entry.invoice:
+            charges[entry.month.tenant.id] = None if rating.unpriced_gpus else amount, currency
+    closed = {name for name, closed_period in rater.records.months if closed_period == period}
+    for name, ratings in rater.records.ratings(period, closed).items():
+        currency = rater.records.month(rater.records.months[name, period]).currency
+        lines = [*ratings.values()][-1].lines
+        charges[name] = total((line.amount for line in lines), currency), currency
+    return charges
+
+
+def _text(amount: Decimal | None, currency: str) -> str | None:
+    return None if amount is None else f"{money(amount, currency):f}"
+
+
+@contextmanager
+def _rater(store: Store, settings: BillingSettings, now_at: int) -> Iterator[Rater]:
+    marts.current(store, settings)
+    with records.read(store) as ledger:
+        yield Rater(store, ledger.snapshot, settings, ledger, now_at)

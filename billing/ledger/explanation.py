@@ -1,0 +1,238 @@
+"""Traces each line of an issued invoice to its workloads, from the frozen evidence alone."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from decimal import Decimal
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from gpuledger.billing.invoice import Invoice, Line
+from gpuledger.billing.ledger import records
+from gpuledger.billing.ledger.issued import find
+from gpuledger.billing.ledger.records import FrozenRating, Records, damaged
+from gpuledger.billing.money import apportion, decimals_of, rounded
+from gpuledger.billing.month import QUANTITY_DECIMALS
+from gpuledger.billing.quantities import from_evidence, measure, table
+from gpuledger.billing.rating import Rating, rate
+from gpuledger.billing.rules.adjustments import adjustment_id, conversion
+from gpuledger.billing.settings import BillingSettings
+from gpuledger.metering.errors import Refusal
+from gpuledger.metering.store.lake import File
+from gpuledger.metering.store.store import Store
+from gpuledger.metering.text import Row
+from gpuledger.metering.times import HOUR, Span, iso
+
+EXPLAIN_COLUMNS = (
+    *("line", "kind", "sku", "description", "cluster", "namespace", "workload", "workload_id"),
+    *("node", "from", "to", "estimated", "quantity", "unit", "unit_price", "amount"),
+)
+_WHOLE = 10**12
+_UNUSED = ("", "")
+
+
+class _Part(NamedTuple):
+    """What one workload put on one line."""
+
+    quantity: Fraction
+    found: Mapping[str, Any]
+
+
+_Parts = dict[tuple[str, str], _Part]
+"""By cluster and allocation."""
+
+
+class _Weight(NamedTuple):
+    line: int
+    product: int
+    meter: str
+    span: Span
+    part: Fraction
+    units_per_held_second: Fraction
+
+
+def explain(
+    store: Store,
+    settings: BillingSettings,
+    number: str,
+    *,
+    tenant: str | None = None,
+    line: int | None = None,
+) -> list[Row]:
+    """The rows of each line, counted from 1, sum to its amount. They name no other tenant."""
+    with records.read(store) as ledger:
+        invoice, close_id = find(ledger, number, tenant)
+        if line is not None and not 1 <= line <= len(invoice.lines):
+            raise Refusal(f"{number} has no line {line}. Choose from 1 to {len(invoice.lines)}.")
+        wanted = {n: entry for n, entry in enumerate(invoice.lines, 1) if line in (None, n)}
+        traced = {}
+        if close_id is not None:
+            traced = _traced(store, ledger, invoice, close_id, list(wanted.values()))
+    return [
+        row
+        for position, entry in wanted.items()
+        for row in _rows(invoice, position, entry, traced.get((entry.kind, entry.price_id)))
+    ]
+
+
+def evidence_of(ledger: Records, close_id: int) -> File:
+    path = ledger.closes[close_id].evidence if close_id in ledger.closes else None
+    for file in ledger.snapshot.files("evidence"):
+        if file.path == path:
+            return file
+    raise damaged(f"The evidence of close {close_id} is not in the catalog")
+
+
+def _traced(
+    store: Store, ledger: Records, invoice: Invoice, close_id: int, lines: Sequence[Line]
+) -> dict[tuple[str, str], tuple[Line, Fraction, _Parts]]:
+    """By the invoice's line: the rated line behind it, its price here, and its workloads."""
+    traced = {}
+    name = invoice.tenant
+    for period in {line.corrects.period if line.corrects else invoice.period for line in lines}:
+        ratings = ledger.ratings(period, [name])[name]
+        if (
+            close_id not in ratings
+            or not {(name, period), (name, invoice.period)} <= ledger.months.keys()
+        ):
+            raise damaged(f"The rating of {period} behind {invoice.number} is missing")
+        after = _workloads(store, ledger, (name, period), close_id, ratings[close_id])
+        if period == invoice.period:
+            for line, parts in after.items():
+                traced[line.kind, line.price_id] = line, Fraction(line.unit_price), parts
+            continue
+        earlier = max((other for other in ratings if other < close_id), default=None)
+        before = (
+            _workloads(store, ledger, (name, period), earlier, ratings[earlier]) if earlier else {}
+        )
+        month = ledger.month(ledger.months[name, invoice.period])
+        factor = conversion(month, ledger.month(ledger.months[name, period]).currency)
+        for line, parts in _differences(before, after):
+            price = Fraction(line.unit_price) * factor
+            traced["adjustment", adjustment_id(period, line)] = line, price, parts
+    return traced
+
+
+def _workloads(
+    store: Store, ledger: Records, key: tuple[str, str], close_id: int, frozen: FrozenRating
+) -> dict[Line, _Parts]:
+    month, basis = ledger.month(ledger.months[key], frozen.basis.exchange_rate), frozen.basis
+    with from_evidence(store, evidence_of(ledger, close_id)) as session:
+        rating = rate(month, basis, measure(session, {month: basis.products})[month])
+        if [line.amount for line in rating.lines] != [line.amount for line in frozen.lines]:
+            raise damaged(f"The evidence for {month.period} no longer gives what was billed")
+        weights = list(_weights(rating))
+        columns = dict.fromkeys(("from_at", "to_at", "weight"), pa.int64())
+        rows = [(*w[:3], *w.span, round(w.part * _WHOLE)) for w in weights]
+        rows_table = table(rows, line=pa.int32(), product=pa.int32(), meter=pa.string(), **columns)
+        session.provide("line_weights", rows_table)
+        session.bind(tenant=month.tenant.id, period=month.period)
+        found = session.rows("line_workloads")
+    units = {(weight.line, weight.product): weight.units_per_held_second for weight in weights}
+    parts: dict[int, _Parts] = defaultdict(dict)
+    for row in found:
+        seconds = Fraction(row["weighted_seconds"], row["denominator"] * _WHOLE)
+        quantity = seconds * units[row["line"], row["product"]]
+        workload = row["cluster"], row["allocation_id"]
+        if known := parts[row["line"]].get(workload):
+            quantity += known.quantity
+            row["from_at"] = known.found["from_at"]
+            row["to_at"] = max(row["to_at"], known.found["to_at"])
+            row["estimated"] |= known.found["estimated"]
+        parts[row["line"]][workload] = _Part(quantity, row)
+    for position, line in enumerate(frozen.lines):
+        if line.commitment and line.commitment.unused_hours:
+            parts[position][_UNUSED] = _Part(Fraction(line.commitment.unused_hours), {})
+    return {frozen.lines[position]: workloads for position, workloads in parts.items()}
+
+
+def _weights(rating: Rating) -> Iterator[_Weight]:
+    """Workloads that ran in one hour share its commitment, and those of one segment its tiers."""
+    positions = {(line.kind, line.price_id): n for n, line in enumerate(rating.lines)}
+    taken: dict[tuple[int, Span], dict[int, Fraction]] = defaultdict(lambda: defaultdict(Fraction))
+    for cover in rating.covered:
+        use, line = cover.use, positions["commitment", cover.commitment_id]
+        units = Fraction(*rating.basis.products[use.product].card_share) / HOUR
+        parts = {
+            at: Fraction(held * use.denominator, cover.denominator * use.by_hour[at])
+            for at, held in cover.by_hour.items()
+        }
+        for at, part in parts.items():
+            taken[use.product, use.segment][at] += part
+        for span, part in _runs(parts, use.segment):
+            yield _Weight(line, use.product, "gpu", span, part, units)
+    for billed, portions in rating.on_demand.lines:
+        for portion in portions:
+            use, meter = portion.demand.use, portion.demand.product.meter
+            spans = [(use.segment, Fraction(1))]
+            if meter == "gpu" and (hours := taken.get((use.product, use.segment))):
+                spans = _runs({at: 1 - hours[at] for at in use.by_hour}, use.segment)
+            line, units = positions["usage", billed.price_id], portion.units_per_held_second
+            for span, part in spans:
+                yield _Weight(line, use.product, meter, span, part * portion.part, units)
+
+
+def _runs(by_hour: Mapping[int, Fraction], segment: Span) -> list[tuple[Span, Fraction]]:
+    """Neighbouring hours with the same part, joined, which keeps the SQL join small."""
+    runs: list[tuple[Span, Fraction]] = []
+    for at, part in sorted(by_hour.items()):
+        from_at = (
+            runs.pop()[0].from_at if runs and runs[-1] == (Span(runs[-1][0][0], at), part) else at
+        )
+        runs.append((Span(from_at, at + HOUR), part))
+    return [(span.clip(segment), part) for span, part in runs if part]
+
+
+def _differences(
+    before: Mapping[Line, _Parts], after: Mapping[Line, _Parts]
+) -> Iterator[tuple[Line, _Parts]]:
+    lines = {line.price_id: line for line in (*before, *after) if line.kind == "usage"}
+    old, new = (
+        {line.price_id: parts for line, parts in side.items() if line.kind == "usage"}
+        for side in (before, after)
+    )
+    for price_id, line in lines.items():
+        parts = dict(new.get(price_id, {}))
+        for workload, was in old.get(price_id, {}).items():
+            now = parts.get(workload) or was._replace(quantity=Fraction(0))
+            parts[workload] = now._replace(quantity=now.quantity - was.quantity)
+        yield line, {key: part for key, part in parts.items() if rounded(part.quantity, 9)}
+
+
+def _rows(
+    invoice: Invoice, position: int, line: Line, traced: tuple[Line, Fraction, _Parts] | None
+) -> Iterator[Row]:
+    row: dict[str, object] = dict.fromkeys(EXPLAIN_COLUMNS)
+    row |= {"line": position, "kind": line.kind, "sku": line.sku, "description": line.description}
+    row |= {"from": iso(int(line.period_start.timestamp()))}
+    row |= {"to": iso(int(line.period_end.timestamp()))}
+    if not traced or not traced[2]:
+        yield row | _figures(line, line.quantity, line.amount)
+        return
+    rated, price, parts = traced
+    exact = {key: part.quantity for key, part in parts.items()}
+    whole = (
+        line.quantity
+        if line.unit == rated.unit
+        else rounded(sum(exact.values()), QUANTITY_DECIMALS)
+    )
+    quantities = apportion(whole, exact, -int(whole.as_tuple().exponent))
+    costs = {key: quantity * price for key, quantity in exact.items()}
+    amounts = apportion(line.amount, costs, decimals_of(invoice.currency))
+    for key, (_, found) in parts.items():
+        place: dict[str, object] = {"description": f"{line.description}: the unused part"}
+        if found:
+            place = {name: found[name] for name in ("cluster", "namespace", "workload", "node")}
+            place |= {"workload_id": found["allocation_id"], "estimated": found["estimated"]}
+            place |= {"from": iso(found["from_at"]), "to": iso(found["to_at"])}
+        yield row | place | _figures(rated, quantities[key], amounts[key])
+
+
+def _figures(line: Line, quantity: Decimal, amount: Decimal) -> dict[str, str]:
+    return {
+        "quantity": f"{quantity:f}",
+        "unit": line.unit,
+        "unit_price": f"{line.unit_price:f}",
+        "amount": f"{amount:f}",
+    }
