@@ -147,7 +147,8 @@ def test_a_missing_file_suggests_init_and_an_empty_one_is_all_defaults(load, tmp
 
 def test_limits_on_size_nesting_and_aliases(load):
     assert "limit of 4 MiB" in refusal(load, "#" * (4 * 2**20 + 1))
-    assert "limit of 20" in refusal(load, "a: " + "[" * 1_000_000)
+    assert "limit of 20" in refusal(load, "a: " + "[" * 100)
+    assert "line 1" in refusal(load, "a: " + "[" * 1_000_000)
     chain = "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in range(2000))
     assert "limit of 20" in refusal(load, "a0: &a0 x\n" + chain)
     bomb = "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(12))

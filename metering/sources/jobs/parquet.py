@@ -28,7 +28,7 @@ def read_parquet(data: bytes, place: str, options: JobsOptions) -> Cells:
             if pa.types.is_nested(field.type):
                 raise Refusal(f"{place}: {field.name} holds lists or records. Write plain values.")
         names = [field.name for field in fields]
-        _check_size(_stored_bytes(file.metadata, names), place)
+        _check_size(_stored_bytes(file.metadata), place)
         # As dictionaries, so that a long value repeated in every row is held once.
         rows = pq.ParquetFile(pa.BufferReader(data), read_dictionary=names).read(list(set(names)))
         columns: list[pa.ChunkedArray] = []
@@ -46,10 +46,9 @@ def read_parquet(data: bytes, place: str, options: JobsOptions) -> Cells:
     return Cells(table, line_word="row")
 
 
-def _stored_bytes(metadata: pq.FileMetaData, names: list[str]) -> int:
-    groups = map(metadata.row_group, range(metadata.num_row_groups))
-    chunks = (group.column(at) for group in groups for at in range(group.num_columns))
-    return sum(chunk.total_uncompressed_size for chunk in chunks if chunk.path_in_schema in names)
+def _stored_bytes(metadata: pq.FileMetaData) -> int:
+    # Of all columns: asking pyarrow about one column of a damaged file can abort the process.
+    return sum(metadata.row_group(at).total_byte_size for at in range(metadata.num_row_groups))
 
 
 def _check_size(size: int, place: str) -> None:
