@@ -59,7 +59,7 @@
     stroke: none,
     inset: (x: 0pt, y: 5pt),
     ..steps.flatten(),
-    table.hline(stroke: 0.8pt + ink),
+    table.hline(stroke: if steps.len() > 0 { 0.8pt + ink }),
     ..last.map(cell => table.cell(inset: (x: 0pt, y: 8pt), text(11pt, weight: "bold", cell))),
   ))
 }

@@ -165,8 +165,8 @@ def _line(invoice: Invoice, line: Line) -> dict[str, str]:
         details.append(_period(*days))
     if line.corrects and line.corrects.invoice and line.corrects.invoice not in line.description:
         details.append(f"Corrects {line.corrects.invoice}")
-    if (use := line.commitment) and not line.corrects:
-        details.append(f"{use.used_hours:,.1f} hours used, {use.unused_hours:,.1f} unused")
+    if line.commitment and line.commitment.unused_hours:
+        details.append(f"Includes {line.commitment.unused_hours:,.1f} GPU-hours that went unused")
     unit = "month" if (line.unit, line.quantity) == ("months", 1) else line.unit
     is_lump = line.unit == "each" and abs(line.quantity) == 1
     return {
@@ -180,8 +180,8 @@ def _line(invoice: Invoice, line: Line) -> dict[str, str]:
 
 
 def _totals(invoice: Invoice) -> Iterator[tuple[str, str]]:
-    yield "Subtotal", _figure(invoice.subtotal)
     if invoice.tax_category != "out_of_scope":
+        yield "Subtotal", _figure(invoice.subtotal)
         yield wording.tax_name(invoice), _figure(invoice.tax)
     if invoice.prepaid:
         yield "Total", _figure(invoice.total)

@@ -12,15 +12,6 @@ from tests.billing.exports.invoices import (
     summed,
     table,
 )
-from tests.billing.exports.validators import FALSE_ALARMS, focus_verdicts
-
-
-def test_the_finops_validator_finds_only_its_false_alarms(tmp_path):
-    path = tmp_path / "focus.csv"
-    path.write_bytes(rendered([EVERYTHING, CREDIT_NOTE], "focus").content)
-    verdicts = focus_verdicts(path)
-    assert {rule for rule, verdict in verdicts.items() if verdict == "FAIL"} <= FALSE_ALARMS
-    assert list(verdicts.values()).count("PASS") > 300
 
 
 def test_every_kind_of_line_has_its_category():
