@@ -15,8 +15,9 @@ from gpuledger.metering import times
 from gpuledger.metering.sources.kubernetes import api
 from gpuledger.metering.sources.kubernetes.source import Watcher
 from gpuledger.settings import load
-from tests.servers.kubernetes import eventually, running_cluster
+from tests.servers.kubernetes import running_cluster
 from tests.servers.programs import require
+from tests.servers.waiting import eventually
 
 ROOT = Path(__file__).parents[2]
 CHART = ROOT / "deploy" / "helm" / "gpuledger"
@@ -168,3 +169,17 @@ def test_values_that_cannot_work_are_refused(tmp_path, value, advice):
 def test_the_chart_names_this_version():
     version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
     assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == version
+
+
+def test_the_commands_that_doctor_prints_grant_a_login_what_it_lacks(cluster, product):
+    product.config["sources"] = [cluster.source(cluster.kubeconfig("nobody-token"))]
+    outcome = product.attempt("doctor")
+    assert outcome.code == 1
+    lines = [line for line in outcome.stdout.splitlines() if "kubectl" in line]
+    path = f"{Path(require('kubectl')).parent}:/usr/bin:/bin"
+    subprocess.run(
+        ["sh", "-ec", "\n".join(lines).replace("NAME", "nobody")],
+        env={"KUBECONFIG": str(cluster.admin), "PATH": path, "HOME": str(product.folder)},
+        check=True,
+    )
+    eventually(lambda: "The API server has" in product.attempt("doctor").stdout)

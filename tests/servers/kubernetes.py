@@ -11,17 +11,9 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 
 from gpuledger.metering.times import iso
 from tests.servers.programs import free_port, require
+from tests.servers.waiting import eventually
 
 DRA = "/apis/resource.k8s.io/v1"
-
-
-def eventually(check, seconds=90):
-    """The first true result of `check`."""
-    deadline = time.monotonic() + seconds
-    while not (result := check()):
-        assert time.monotonic() < deadline, f"still false after {seconds} s: {check}"
-        time.sleep(0.2)
-    return result
 
 
 class Cluster:

@@ -42,6 +42,10 @@ class Expired(Refusal):
     """410 Gone: the server no longer has the history that was asked for."""
 
 
+class Forbidden(Refusal):
+    pass
+
+
 class _NotServed(Refusal):
     pass
 
@@ -54,7 +58,6 @@ class Page(NamedTuple):
 
 class Api:
     def __init__(self, source: KubernetesSource) -> None:
-        self._source = source
         self._socket: socket.socket | None = None
         try:
             config = _read_config(source)
@@ -64,7 +67,7 @@ class Api:
             # A parser's message quotes the file, and the file holds credentials.
             is_safe = isinstance(error, ConfigError | OSError)
             raise Refusal(
-                f"{source.key}: cannot read a Kubernetes login from "
+                "Cannot read a Kubernetes login from "
                 f"{source.kubeconfig or 'the environment'} "
                 f"({error if is_safe else 'it is not a complete kubeconfig'}). "
                 "Set the source's kubeconfig to a file that kubectl accepts, or run in the cluster."
@@ -127,17 +130,17 @@ class Api:
                 yield reply
         except (httpx.HTTPError, ConfigError, OSError, ValueError, *_MALFORMED) as error:
             raise Refusal(
-                f"{self._source.key}: cannot {verb} {path} at {self.server} "
+                f"Cannot {verb} {path} at {self.server} "
                 f"({type(error).__name__}: {error}). Check that the API server is reachable "
                 "with this login."
             ) from None
 
     def _refusal(self, path: str, verb: str, code: int, text: str) -> Refusal:
-        start = f"{self._source.key}: {self.server} answered {code} to {verb} {path}."
+        start = f"{self.server} answered {code} to {verb} {path}."
         if code == 401:
             return Refusal(f"{start} The login was not accepted; renew its token or certificate.")
         if code == 403:
-            return Refusal(
+            return Forbidden(
                 f"{start} Bind this login to a ClusterRole that allows list and watch on "
                 f"{path.rpartition('/')[2]}; `gpuledger doctor` prints the commands."
             )

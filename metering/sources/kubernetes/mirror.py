@@ -216,8 +216,8 @@ class Mirror:
             whole = Span(self._covered_at or collected[0].from_at, collected[-1].to_at)
             for gap in subtract(whole, collected):
                 yield (
-                    f"{self._source.key} was not watched from {gap}. Pods and claims that came "
-                    "and went in that time are unknown to it. `gpuledger serve` watches without "
+                    f"The cluster was not watched from {gap}. Pods and claims that came "
+                    "and went in that time are unknown. `gpuledger serve` watches without "
                     "a break; a Prometheus source of the same cluster fills in the pods."
                 )
 
@@ -225,7 +225,7 @@ class Mirror:
         unknown = {g.device for claim in due for g in claim.first.grants} - self._devices.keys()
         if unknown:
             yield (
-                f"{self._source.key}: no ResourceSlice describes {len(unknown)} allocated "
+                f"No ResourceSlice describes {len(unknown)} allocated "
                 f"device(s), like {'/'.join(min(unknown))}. Each counts as a whole card of its "
                 "node's model. Check that the DRA driver is running."
             )

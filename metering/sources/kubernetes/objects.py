@@ -1,6 +1,5 @@
 """Reads the values that all Kubernetes objects spell alike."""
 
-import re
 from collections.abc import Mapping
 from datetime import datetime
 from decimal import Decimal
@@ -8,16 +7,9 @@ from typing import Any
 
 from lightkube.utils.quantity import parse_quantity
 
-from gpuledger.metering.labels import resource_key
-
 Object = Mapping[str, Any]
 
-_GPU_RESOURCE = re.compile(r"nvidia_com_(gpu(_shared)?|mig_\d.*)|amd_com_(gpu|.px_nps\d)")
 _YEAR_2000_AT = 946684800
-
-
-def is_gpu(resource: str) -> bool:
-    return bool(_GPU_RESOURCE.fullmatch(resource_key(resource)))
 
 
 def dig(value: Any, *keys: str) -> Any:

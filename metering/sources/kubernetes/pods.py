@@ -11,9 +11,9 @@ from gpuledger.metering.sources.kubernetes.objects import (
     condition,
     deletion_asked_at,
     dig,
-    is_gpu,
     stamp,
 )
+from gpuledger.metering.sources.workloads import is_gpu, owner_name
 
 # How far ahead of ours a node's clock may run before its timestamps are not believed.
 _SKEW_SECONDS = 300
@@ -116,7 +116,9 @@ class Pod:
         return max(self.seen_at, known_at)
 
     def row(self, confirmed_at: int) -> dict[str, Any]:
-        row = dict(self.last.row, running_at=self.running_at, ended_at=self.ended_at)
+        row: dict[str, Any] = dict(
+            self.last.row, running_at=self.running_at, ended_at=self.ended_at
+        )
         row["seen_at"] = self.seen_at if self.is_over else self.held(confirmed_at)
         if not self.is_over:
             row["outcome"] = None
@@ -166,11 +168,7 @@ def _outcome(pod: Object, finished_at: int | None) -> str | None:
 def _owner(meta: Object) -> str | None:
     owners = meta.get("ownerReferences") or ()
     owner = max(owners, key=lambda entry: bool(entry.get("controller")), default=None)
-    if owner is None:
-        return None
-    if owner["kind"] == "ReplicaSet" and "-" in owner["name"]:
-        return f"Deployment/{owner['name'].rpartition('-')[0]}"
-    return f"{owner['kind']}/{owner['name']}"
+    return owner_name(owner["kind"], owner["name"]) if owner else None
 
 
 def _volumes(pod: Object) -> tuple[str, ...]:

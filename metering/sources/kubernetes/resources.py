@@ -7,14 +7,10 @@ from math import ceil
 from typing import Any
 
 from gpuledger.metering.labels import resource_key
-from gpuledger.metering.sources.kubernetes.objects import Object, dig, is_gpu, quantity
+from gpuledger.metering.sources.kubernetes.objects import Object, dig, quantity
+from gpuledger.metering.sources.workloads import HAMI_SHARES, is_gpu
 
 _MOST_DEVICES = 10**6
-_HAMI = {
-    "core_percent": "nvidia.com/gpucores",
-    "memory_mib": "nvidia.com/gpumem",
-    "memory_percent": "nvidia.com/gpumem-percentage",
-}
 
 
 def effective(spec: Object, resource: str, units: int, most: int) -> int:
@@ -35,10 +31,14 @@ def gpu_requests(spec: Object) -> list[dict[str, Any]]:
     for name in sorted(names):
         counts: Counter[tuple[int | None, ...]] = Counter()
         for container in _peak(spec, name, _MOST_DEVICES):
-            share = (int(_asked(container, key, 2**31 - 1)) or None for key in _HAMI.values())
+            share = (int(_asked(container, key, 2**31 - 1)) or None for key in HAMI_SHARES.values())
             counts[tuple(share)] += int(_asked(container, name, _MOST_DEVICES))
         entries += [
-            {"resource": resource_key(name), "count": count, **dict(zip(_HAMI, key, strict=True))}
+            {
+                "resource": resource_key(name),
+                "count": count,
+                **dict(zip(HAMI_SHARES, key, strict=True)),
+            }
             for key, count in counts.items()
             if count
         ]

@@ -85,7 +85,7 @@ class Watcher:
                 if unlisted := self._mirror.unlisted():
                     raise Refusal(
                         fault
-                        or f"{self._source.key} has not finished listing {unlisted[0]} as of "
+                        or f"The first listing of {unlisted[0]} was still under way at "
                         f"{times.iso(now_at)}. The next run takes it up."
                     )
                 batch, is_news, forget = self._mirror.hand_over()
@@ -116,7 +116,7 @@ class Watcher:
                 self._report(kind, str(refusal))
             except Exception as error:
                 # The thread must live on, and the fault must show.
-                self._report(kind, f"{self._source.key}: cannot read {kind}: {error!r}.")
+                self._report(kind, f"Cannot read {kind}: {error!r}.")
                 cursor = None
             if cursor:
                 cursor.is_current = False

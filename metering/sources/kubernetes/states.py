@@ -9,11 +9,11 @@ from gpuledger.metering.sources.kubernetes.objects import (
     Object,
     condition,
     dig,
-    is_gpu,
     quantity,
     stamp,
     written_at,
 )
+from gpuledger.metering.sources.workloads import is_gpu
 
 
 class Value(NamedTuple):

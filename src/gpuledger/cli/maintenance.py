@@ -1,3 +1,107 @@
+"""`gpuledger verify`, `rebuild`, `backup` and `restore`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+from gpuledger.cli.context import open_store
+from gpuledger.cli.output import note, warn
+from gpuledger.metering.errors import Refusal
+from gpuledger.metering.times import now, union
+
+if TYPE_CHECKING:
+    from gpuledger.metering.store.lake import File
+
 app = typer.Typer()
+
+
+@app.command()
+def verify(context: typer.Context) -> None:
+    """Check every stored file, and recompute every issued invoice."""
+    settings, store = open_store(context)
+
+    from gpuledger.billing.verify import verify_invoices
+    from gpuledger.metering.recovery.integrity import catalog_problems, damaged_files
+
+    snapshot = store.snapshot()
+    problems = [*catalog_problems(store), *map(str, damaged_files(store, snapshot))]
+    if problems:
+        problems.append("Invoices are recomputed once that is mended.")
+    elif problems := verify_invoices(store, settings):
+        problems.append("Issue nothing more until the cause is known; a backup shows what changed.")
+    if problems:
+        raise Refusal("\n".join(["The store does not verify.", *problems]))
+    if not snapshot.all_files and store.lake.listing():
+        warn("the lake has files but the catalog lists none. Check data_dir and store.catalog_url.")
+    print(f"{_amount(snapshot.all_files)} match the catalog, and every issued invoice recomputes.")
+
+
+@app.command()
+def rebuild(
+    context: typer.Context,
+    drop_damaged: Annotated[
+        bool, typer.Option("--drop-damaged", help="Give up damaged facts, to read them again.")
+    ] = False,
+) -> None:
+    """Build all derived tables again from the stored facts."""
+    settings, store = open_store(context)
+
+    from gpuledger.metering.recovery import rebuild as marts
+
+    dropped = marts.rebuild(store, settings, drop_damaged)
+    note(f"Rebuilt {len(store.snapshot().files('holdings'))} cluster-day(s).")
+    for cluster in sorted({file.cluster for file in dropped}):
+        for span in union(file.span for file in dropped if file.cluster == cluster):
+            warn(
+                f"cluster {cluster} lost facts from {span}. Before any close, run `gpuledger "
+                "collect` for its sources, and import again every file with jobs in that span. "
+                "A close notices missing collection, but cannot notice missing imports."
+            )
+
+
+@app.command()
+def backup(
+    context: typer.Context, folder: Annotated[Path, typer.Argument(help="A new folder.")]
+) -> None:
+    """Copy the store into a folder. A server may keep running."""
+    settings, store = open_store(context)
+
+    from gpuledger.metering.recovery import backups
+
+    files = backups.back_up(store, folder, now())
+    if not files:
+        warn(f"the store at {settings.data_dir} holds no usage. Check that it is the right one.")
+    note(f"Backed up the catalog and {_amount(files)} to {folder}.")
+
+
+@app.command()
+def restore(
+    context: typer.Context,
+    folder: Annotated[Path, typer.Argument(help="What `gpuledger backup` wrote.")],
+    damaged: Annotated[
+        bool, typer.Option("--damaged", help="Only put back files that `verify` names.")
+    ] = False,
+) -> None:
+    """Copy a backup into an empty store, of any kind."""
+    from gpuledger.metering.recovery import backups
+
+    with backups.opened(folder) as saved:
+        _, store = open_store(context)
+        if damaged:
+            mended, left = backups.restore_damaged(saved, store)
+            note(f"Put back {_amount([damage.file for damage in mended])}.")
+            if left:
+                raise Refusal("\n".join([f"{folder} has no sound copy of:", *map(str, left)]))
+            return
+        backups.restore(saved, store)
+    note(f"Restored the catalog and {_amount(saved.files)}, as of {saved.taken_at}.")
+    warn(
+        "invoices issued and tokens revoked after that time are unknown to this store. "
+        "It will use those invoice numbers again, and accepts those tokens."
+    )
+
+
+def _amount(files: "Sequence[File]") -> str:
+    return f"{len(files):,} files ({sum(file.size_bytes for file in files) / 2**20:,.1f} MiB)"

@@ -10,7 +10,8 @@ from gpuledger.metering.errors import Refusal
 from gpuledger.metering.ingest import ingest
 from gpuledger.metering.sources.kubernetes import api, source
 from gpuledger.metering.sources.kubernetes.objects import condition, stamp
-from tests.servers.kubernetes import DRA, eventually, running_cluster
+from tests.servers.kubernetes import DRA, running_cluster
+from tests.servers.waiting import eventually
 
 
 @pytest.fixture(scope="module")

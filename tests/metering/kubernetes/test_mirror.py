@@ -204,7 +204,7 @@ def test_a_tenant_cannot_hide_a_claim_by_annotating_it():
     batch = cluster.drain(10)
     (row,) = (row for row in batch.allocations.to_pylist() if row["kind"] == "claim")
     assert (row["name"], row["labels"]) == ("p", '{"a":"b"}')
-    assert "no ResourceSlice describes 1" in batch.warnings[0]
+    assert "No ResourceSlice describes 1" in batch.warnings[0]
 
 
 def test_a_claim_released_in_a_gap_is_held_until_its_pod_finished():
@@ -252,6 +252,6 @@ def test_a_volume_is_billed_while_bound_and_follows_a_resize(product):
 def test_an_unusable_kubeconfig_is_named_without_its_content(tmp_path, text):
     if text is not None:
         (tmp_path / "config").write_text(text)
-    with pytest.raises(Refusal, match="cannot read a Kubernetes login") as refusal:
+    with pytest.raises(Refusal, match="Cannot read a Kubernetes login") as refusal:
         Api(SOURCE.model_copy(update={"kubeconfig": tmp_path / "config"}))
     assert "SECRET" not in str(refusal.value)

@@ -1,0 +1,1 @@
+"""Tries each source without storing anything, and says what is missing and how to fix it."""

@@ -1,0 +1,1 @@
+"""Finding damage in the store, mending it, and copying the store elsewhere."""
