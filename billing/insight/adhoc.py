@@ -1,0 +1,123 @@
+"""An operator's own SQL, over views with tenants, SKUs, timestamps and cost."""
+
+import math
+from datetime import date, time
+from decimal import Decimal
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+
+from gpuledger.billing.insight.inputs import Inputs, gather, table
+from gpuledger.billing.insight.reports import Ask
+from gpuledger.billing.insight.settings import InsightSettings
+from gpuledger.billing.invoice import Invoice
+from gpuledger.billing.money import rounded
+from gpuledger.metering.errors import Refusal
+from gpuledger.metering.store.store import SCHEMAS, Store
+from gpuledger.metering.times import Span
+from gpuledger.sql.session import Database, Session
+
+MOST_ROWS = 1_000_000
+VIEWS = ("usage", "workloads", "nodes", "gpu_samples", "signals")
+COLUMNS = f"""
+    select table_name as view, column_name as "column", data_type as type
+    from information_schema.columns
+    where table_name in {(*VIEWS, "invoice_lines")}
+    order by table_name, ordinal_position
+"""
+_MONEY = pa.decimal128(38, 12)
+INVOICE_LINES = pa.schema(
+    dict.fromkeys(("number", "tenant", "period", "currency", "kind", "sku"), pa.string())
+    | {"description": pa.string(), "quantity": _MONEY, "unit": pa.string()}
+    | {"unit_price": _MONEY, "amount": pa.decimal128(38, 4)}
+)
+
+
+def query(store: Store, settings: InsightSettings, text: str, span: Span) -> pa.Table:
+    inputs = gather(store, settings, Ask(span, 0), lambda share: True)
+    # A database of its own, because locking one down cannot be undone.
+    with Database(settings.store.memory_limit_mib).session() as session:
+        try:
+            _require_one_select(session, text)
+            _define_views(session, inputs, "invoice_lines" in text.lower())
+            reader = session.connection.execute(text).to_arrow_reader(65536)
+            batches, count = [], 0
+            for batch in reader:
+                batches.append(batch)
+                if (count := count + len(batch)) > MOST_ROWS:
+                    raise Refusal(f"The result has over {MOST_ROWS:,} rows. Group it or limit it.")
+        except (duckdb.Error, pa.ArrowException, OSError, UnicodeError) as error:
+            raise Refusal(
+                f"{str(error).strip()}\n`gpuledger sql` alone lists the views and their columns."
+            ) from None
+    return pa.Table.from_batches(batches, reader.schema).rename_columns(_apart(reader.schema.names))
+
+
+def plain_rows(result: pa.Table) -> list[dict[str, Any]]:
+    """With only values that JSON and CSV can hold."""
+    try:
+        return [_plain(row) for row in result.to_pylist()]
+    except (OverflowError, ValueError) as error:
+        raise Refusal(f"A value cannot be printed ({error}). Cast it to varchar.") from None
+
+
+def line_rows(invoices: list[Invoice]) -> list[dict[str, Any]]:
+    return [
+        {name: getattr(invoice, name) for name in INVOICE_LINES.names[:4]}
+        | {name: getattr(line, name) for name in INVOICE_LINES.names[4:]}
+        for invoice in invoices
+        for line in invoice.lines
+    ]
+
+
+def _require_one_select(session: Session, text: str) -> None:
+    kinds = [statement.type for statement in session.connection.extract_statements(text)]
+    if kinds != [duckdb.StatementType.SELECT]:
+        raise Refusal("Give exactly one select. `gpuledger sql` only reads.")
+
+
+def _define_views(session: Session, inputs: Inputs, with_invoices: bool) -> None:
+    store, run = inputs.store, session.connection.execute
+    inputs.prepare(session, "holdings", "activity")
+    inputs.attach_facts(session, "samples", inputs.span)
+    inputs.attach_facts(session, "readings", inputs.span)
+    for name in VIEWS:
+        session.alias(name, f"view_{name}")
+    if with_invoices:
+        from gpuledger.billing.ledger import list_invoices
+
+        lines = (
+            [rounded(value, 12) if isinstance(value, Decimal) else value for value in row.values()]
+            for row in line_rows(list_invoices(store, inputs.settings))
+        )
+        session.provide("invoice_lines", table(INVOICE_LINES, lines))
+    files = (file for name in SCHEMAS for file in inputs.snapshot.files(name, inputs.span))
+    run("set timezone = ?", [inputs.settings.timezone])
+    run("set allowed_paths = ?", [[str(store.lake.local(file)) for file in files]])
+    run("set enable_external_access = false")
+    run("set lock_configuration = true")
+
+
+def _apart(names: list[str]) -> list[str]:
+    """A row is a mapping, so a second column of one name would hide the first."""
+    apart: list[str] = []
+    for name in names:
+        while name in apart:
+            name += "_"
+        apart.append(name)
+    return apart
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, pa.MonthDayNano):
+        return f"P{value.months}M{value.days}DT{Decimal(value.nanoseconds) / 10**9:f}S"
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, date | time):
+        return value.isoformat().replace("+00:00", "Z")
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    return value if value is None or isinstance(value, str | int | Decimal) else str(value)

@@ -1,0 +1,1 @@
+from int_workload_activity where idle_seconds + lopsided_seconds > measured_seconds + 1

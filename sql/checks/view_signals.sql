@@ -1,0 +1,1 @@
+from view_signals where value is null or not isfinite(value)

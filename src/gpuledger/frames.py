@@ -1,0 +1,129 @@
+"""The Python API: what the command line prints, as pandas DataFrames."""
+
+import os
+from collections.abc import Mapping, Sequence
+from datetime import date
+from pathlib import Path
+from typing import Literal, Self
+
+import pandas as pd
+
+from gpuledger.billing import ledger, showback
+from gpuledger.billing.insight import adhoc
+from gpuledger.billing.insight.reports import REPORTS, Ask
+from gpuledger.billing.invoice import Invoice
+from gpuledger.metering import times
+from gpuledger.metering.errors import Refusal
+from gpuledger.metering.store.store import Store
+from gpuledger.metering.usage import Question
+from gpuledger.settings import load
+
+Time = str | date
+"""ISO 8601 text, a date, a datetime or a Timestamp. Without a zone it is in the configured one."""
+ReportName = Literal[
+    "capacity",
+    "stranded",
+    "quotas",
+    "commitments",
+    "waste",
+    "mfu",
+    "goodput",
+    "health",
+    "availability",
+    "budgets",
+    "energy",
+]
+_INSTANTS = ("hour", "since", "until", "as_of")
+_INVOICE = ("number", "kind", "tenant", "period", "issue_date", "due_date", "currency")
+_TOTALS = ("subtotal", "tax", "total", "prepaid", "due")
+
+
+class Ledger:
+    """Reads the store that a settings file names. A server may be using it meanwhile.
+
+    Money is `decimal.Decimal`, or None where there is no price. Bad input raises `Refusal`.
+    """
+
+    def __init__(self, config: str | os.PathLike[str] | None = None) -> None:
+        path = config or os.environ.get("GPULEDGER_CONFIG") or "gpuledger.yaml"
+        self._settings = load(Path(path))
+        self._store = Store(self._settings.data_dir, self._settings.store)
+
+    def usage(
+        self,
+        start: Time,
+        end: Time,
+        *,
+        by: str | Sequence[str] = "tenant",
+        where: Mapping[str, str] | None = None,
+    ) -> pd.DataFrame:
+        """GPU-hours, utilization, estimated MFU, energy, storage and cost."""
+        question = Question(self._span(start, end), _names(by), where or {})
+        return self._timed(showback.usage(self._store, self._settings, question).to_pandas())
+
+    def report(
+        self,
+        name: ReportName,
+        start: Time,
+        end: Time,
+        *,
+        by: str | Sequence[str] = (),
+        tenant: str | None = None,
+        limit: int | None = None,
+    ) -> pd.DataFrame:
+        """The rows of the command of that name."""
+        if name not in REPORTS:
+            raise Refusal(f"There is no report {name!r}. Choose from: {', '.join(REPORTS)}.")
+        report, ask = (
+            REPORTS[name],
+            Ask(self._span(start, end), times.now(), tenant, _names(by), limit),
+        )
+        rows = report.run(self._store, self._settings, ask)
+        frame = pd.DataFrame(rows, columns=report.columns(ask.by))
+        kinds = report.row.__annotations__
+        figures = [column for column in frame.columns if kinds[column] in (float, float | None)]
+        return self._timed(frame.astype(dict.fromkeys(figures, "float64")))
+
+    def invoices(self, period: str | None = None, *, tenant: str | None = None) -> pd.DataFrame:
+        """Issued invoices and credit notes, of one month (YYYY-MM) or of all."""
+        columns = [*_INVOICE, *_TOTALS]
+        rows = [[getattr(i, name) for name in columns] for i in self._issued(period, tenant)]
+        return pd.DataFrame(rows, columns=columns)
+
+    def invoice_lines(
+        self, period: str | None = None, *, tenant: str | None = None
+    ) -> pd.DataFrame:
+        """The lines of those invoices."""
+        rows = adhoc.line_rows(self._issued(period, tenant))
+        return pd.DataFrame(rows, columns=adhoc.INVOICE_LINES.names)
+
+    def sql(self, query: str, start: Time | None = None, end: Time | None = None) -> pd.DataFrame:
+        """One select over the views of `gpuledger sql`, cut to the span if one is given."""
+        span = self._span(start or f"{times.FIRST_YEAR}-01", end or f"{times.LAST_YEAR}-01")
+        frame: pd.DataFrame = adhoc.query(self._store, self._settings, query, span).to_pandas()
+        return frame
+
+    def close(self) -> None:
+        self._store.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _span(self, start: Time, end: Time) -> times.Span:
+        return times.parse_span(str(start), str(end), self._settings.zone)
+
+    def _issued(self, period: str | None, tenant: str | None) -> list[Invoice]:
+        return list(ledger.list_invoices(self._store, self._settings, tenant=tenant, period=period))
+
+    def _timed(self, frame: pd.DataFrame) -> pd.DataFrame:
+        for name in frame.columns.intersection(list(_INSTANTS)):
+            frame[name] = pd.to_datetime(frame[name], utc=True).dt.tz_convert(self._settings.zone)
+        return frame
+
+
+def _names(by: str | Sequence[str]) -> list[str]:
+    names = by.split(",") if isinstance(by, str) else by
+    return list(dict.fromkeys(name.strip().lower() for name in names if name.strip()))
