@@ -1,3 +1,108 @@
+"""`gpuledger serve` and `gpuledger token`."""
+
+import re
+from typing import Annotated
+from zoneinfo import ZoneInfo
+
 import typer
 
+from gpuledger.api.callers import Role
+from gpuledger.cli.context import open_store
+from gpuledger.cli.output import Format, FormatOption, note, show
+from gpuledger.metering.errors import Refusal
+from gpuledger.metering.times import DAY, HOUR, iso, now, parse_instant
+
 app = typer.Typer()
+token_app = typer.Typer(no_args_is_help=True, help="Create, list and revoke tokens for the API.")
+app.add_typer(token_app, name="token")
+
+
+@app.command()
+def serve(
+    context: typer.Context,
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8080,
+    collect: Annotated[bool, typer.Option(help="Collect and send alerts on a schedule.")] = True,
+) -> None:
+    """Serve the API and the portal, and collect on a schedule."""
+    _, store = open_store(context)
+
+    from gpuledger.api import server
+    from gpuledger.api.live_settings import LiveSettings
+    from gpuledger.settings import load
+
+    server.serve(server.listen(host, port), store, LiveSettings(context.obj, load), collect)
+
+
+@token_app.command()
+def create(
+    context: typer.Context,
+    role: Annotated[Role, typer.Option(help="What the token may do.")],
+    tenant: Annotated[str | None, typer.Option(help="Whose it is, for the role tenant.")] = None,
+    name: Annotated[str, typer.Option(help="Who or what will use it.")] = "",
+    expires: Annotated[
+        str, typer.Option(help="Hours or days from now (12h, 90d), a time, or never.")
+    ] = "365d",
+) -> None:
+    """Print a new token. It is stored hashed, and cannot be shown again."""
+    settings, store = open_store(context)
+
+    from gpuledger.api import tokens
+
+    now_at = now()
+    expires_at = _expiry(expires, now_at, settings.zone)
+    secret, token = tokens.create(
+        store, role, tenant=tenant, name=name, now_at=now_at, expires_at=expires_at
+    )
+    print(secret)
+    ending = f"expires at {iso(expires_at, settings.zone)}" if expires_at else "never expires"
+    note(f"Token {token.id} {ending}.")
+    if tenant and all(tenant != known.id for known in settings.tenants):
+        note(
+            f"{tenant!r} is not under 'tenants' in the settings, so the token sees "
+            "the namespace or account of exactly that name."
+        )
+
+
+@token_app.command("list")
+def list_tokens(context: typer.Context, form: FormatOption = Format.table) -> None:
+    """Show every token, without its secret."""
+    settings, store = open_store(context)
+
+    from gpuledger.api import tokens
+
+    columns = ("id", "name", "role", "tenant", "status", "created_at", "expires_at", "revoked_at")
+    rows = []
+    for token in tokens.listing(store):
+        values = token._asdict() | {"status": token.status(now())}
+        values |= {key: iso(values[key], settings.zone) for key in columns[-3:] if values[key]}
+        rows.append({column: values[column] for column in columns})
+    show(rows, form, columns)
+
+
+@token_app.command()
+def revoke(
+    context: typer.Context,
+    token: Annotated[str, typer.Argument(help="Its id from `token list`, or the token itself.")],
+) -> None:
+    """Stop a token from working, along with the portal sessions it began."""
+    _, store = open_store(context)
+
+    from gpuledger.api import tokens
+
+    note(f"Token {tokens.revoke(store, token.strip(), now()).id} is revoked.")
+
+
+def _expiry(text: str, now_at: int, zone: ZoneInfo) -> int | None:
+    spelled = text.strip().lower()
+    if spelled == "never":
+        return None
+    if found := re.fullmatch(r"([0-9]{1,5})([hd])", spelled):
+        return now_at + int(found[1]) * (HOUR if found[2] == "h" else DAY)
+    try:
+        return parse_instant(text, zone, "--expires")
+    except Refusal:
+        raise Refusal(
+            f"--expires {text[:40]!r} is not a length or a time. "
+            "Write it like 12h, 90d, 2027-01-01 or never."
+        ) from None

@@ -1,0 +1,70 @@
+"""Assembles the API and the portal."""
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from functools import cache
+from importlib.metadata import version
+from typing import Any
+
+from anyio.to_thread import current_default_thread_limiter
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.openapi.utils import get_openapi
+from starlette.exceptions import HTTPException
+
+from gpuledger.api import portal, problems
+from gpuledger.api.envelope import Envelope
+from gpuledger.api.gate import is_api
+from gpuledger.api.live_settings import LiveSettings
+from gpuledger.api.routes import invoices, status, usage
+from gpuledger.api.site import Site
+from gpuledger.metering.store.store import Store
+
+# Far more than the callers who can be busy at once, so that a quick request finds one free.
+_THREADS = 200
+
+
+def build(store: Store, settings: LiveSettings, clock: Callable[[], int]) -> FastAPI:
+    # FastAPI's own documentation pages load their scripts from another site.
+    app = FastAPI(
+        docs_url=None,
+        redoc_url=None,
+        lifespan=_lifespan,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.state.site = site = Site(store, settings, clock)
+    refusals = problems.declared(401, 403, 414, 422, 429, 503)
+    for router in (usage.router, invoices.router, status.router):
+        app.include_router(router, prefix="/v1", responses=refusals)
+    app.include_router(status.monitoring)
+    portal.add_to(app)
+    app.add_middleware(Envelope, site=site, explain=_explain)
+    for kind in (HTTPException, RequestValidationError):
+        app.add_exception_handler(kind, _explain)
+    app.openapi = cache(lambda: _document(app))  # type: ignore[method-assign]
+    return app
+
+
+@asynccontextmanager
+async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
+    current_default_thread_limiter().total_tokens = _THREADS
+    yield
+
+
+def _explain(request: Request, error: Exception) -> Response:
+    problem = problems.problem_of(error)
+    if is_api(request.scope["path"]):
+        return problems.as_json(problem)
+    return portal.problem_page(request, problem)
+
+
+def _document(app: FastAPI) -> dict[str, Any]:
+    document = get_openapi(
+        title="gpuledger",
+        version=version("gpuledger"),
+        summary="Usage, showback and invoices of shared GPU clusters.",
+        routes=app.routes,
+    )
+    schemas = document["components"]["schemas"]
+    schemas["ProblemDetails"] = problems.ProblemDetails.model_json_schema()
+    return document

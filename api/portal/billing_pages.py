@@ -1,0 +1,121 @@
+"""Invoices down to their workloads, and the month end."""
+
+import hashlib
+from collections.abc import Sequence
+from decimal import Decimal
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, Form, Response
+from fastapi.responses import RedirectResponse
+
+from gpuledger.api.callers import Role
+from gpuledger.api.portal.page import Asked, Page, link
+from gpuledger.api.portal.signing_in import check_form_key
+from gpuledger.api.problems import Problem
+from gpuledger.api.routes.invoices import Number
+from gpuledger.api.routes.replies import PRINTABLE
+from gpuledger.billing.invoice import Invoice
+from gpuledger.billing.money import total
+from gpuledger.metering.text import to_json
+from gpuledger.metering.times import month_of
+
+router = APIRouter()
+
+
+@router.get("/invoices")
+def invoices(page: Asked) -> Response:
+    return page.render("invoices.html", listing=page.paged(page.view.invoices(page.tenant)[::-1]))
+
+
+@router.get("/invoices/{number}")
+def invoice(page: Asked, number: Number) -> Response:
+    return page.render("invoice.html", invoice=page.view.invoice(number))
+
+
+@router.get("/invoices/{number}/lines/{position}")
+def invoice_line(page: Asked, number: Number, position: int) -> Response:
+    issued = page.view.invoice(number)
+    rows = sorted(page.view.explanation(number, position), key=lambda r: -abs(Decimal(r["amount"])))
+
+    def timeline(row: dict[str, Any]) -> str:
+        line = issued.lines[position - 1]
+        start, end = (f"{at:%Y-%m-%dT%H:%M:%SZ}" for at in (line.period_start, line.period_end))
+        return page.workload(
+            row, **{"month": None, "from": start, "to": end, "tenant": issued.tenant}
+        )
+
+    return page.render(
+        "line.html",
+        invoice=issued,
+        position=position,
+        line=issued.lines[position - 1],
+        listing=page.paged(rows),
+        timeline=timeline,
+    )
+
+
+@router.get("/month-end")
+def month_end(page: Asked) -> Response:
+    return _month_end(page, None)
+
+
+@router.get("/month-end/draft")
+def draft(page: Asked) -> Response:
+    found = page.view.preview(_period(page), page.tenant).invoices
+    if not (page.tenant and found):
+        raise Problem(404, "There is no such draft. Month end lists those of each month.")
+    return page.render("invoice.html", invoice=found[0])
+
+
+@router.post("/month-end", dependencies=[Depends(check_form_key)])
+def close(
+    page: Asked,
+    reviewed: Annotated[str, Form()] = "",
+    accept_gaps: Annotated[bool, Form()] = False,
+    reason: Annotated[str, Form(max_length=600, pattern=PRINTABLE)] = "",
+) -> Response:
+    page.view.require(Role.finance)
+    period = _period(page)
+    if reviewed != _fingerprint(page.view.preview(period, page.tenant).invoices):
+        changed = "The drafts changed after you opened them, so nothing was issued. Check again."
+        return _month_end(page, Problem(409, changed))
+    try:
+        page.view.close(period, page.tenant, accept_gaps, reason.strip() or None)
+    except Problem as problem:
+        return _month_end(page, problem)
+    return RedirectResponse(link(page.request, "/month-end", month=period), 303)
+
+
+def _period(page: Page) -> str:
+    """Without a month in the address, the latest with usage that is over."""
+    is_chosen = any(page.query.get(name) for name in ("month", "from"))
+    is_running = page.month == month_of(page.view.now_at, page.view.zone)
+    page.month = page.month_beside(-1) if is_running and not is_chosen else page.last_month
+    page.span = page.view.month(page.month)
+    return page.month
+
+
+def _month_end(page: Page, problem: Problem | None) -> Response:
+    period = _period(page)
+    preview = page.view.preview(period, page.tenant)
+    invoices = preview.invoices
+    currencies = sorted({invoice.currency for invoice in invoices})
+    return page.render(
+        "month_end.html",
+        problem.status_code if problem else 200,
+        problem=problem,
+        invoices=invoices,
+        drafts=[invoice for invoice in invoices if invoice.number is None],
+        findings=sorted(preview.findings, key=lambda finding: not finding.blocks),
+        totals={
+            currency: total((i.total for i in invoices if i.currency == currency), currency)
+            for currency in currencies
+        },
+        reviewed=_fingerprint(invoices),
+    )
+
+
+def _fingerprint(invoices: Sequence[Invoice]) -> str:
+    """Of the amounts that finance saw."""
+    seen = [(i.tenant, i.number, i.currency, i.subtotal, i.total, i.due) for i in invoices]
+    return hashlib.sha256(to_json(seen).encode()).hexdigest()

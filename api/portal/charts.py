@@ -1,0 +1,164 @@
+"""The geometry of charts, in percent of their box. charts.html draws it as SVG."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from datetime import datetime
+from itertools import groupby
+from typing import Any, Literal, NamedTuple
+from zoneinfo import ZoneInfo
+
+from gpuledger.api.portal import formats
+from gpuledger.api.portal.formats import Figure
+from gpuledger.metering.times import DAY, Span, Step, iso, month_of, steps
+
+_GRID_LINES, _LABELS = 4, 4
+
+
+class Axis(NamedTuple):
+    step: Step
+    names: list[str]
+    """As usage and the reports name each step."""
+    span: Span
+    """From the start of the first step to the end of the last."""
+
+    def column(self, rows: Sequence[Mapping[str, Any]], name: str) -> list[Any]:
+        """None at the steps that have no row."""
+        values = {row[self.step]: row[name] for row in rows}
+        return [values.get(step) for step in self.names]
+
+    @property
+    def labels(self) -> list[tuple[float, str]]:
+        count = len(self.names)
+        every = 7 if self.step == "day" and 21 < count < 36 else math.ceil(count / _LABELS)
+        return [
+            (_middle(position, count), formats.step(self.names[position]))
+            for position in range(0, count, every)
+        ]
+
+
+class Series(NamedTuple):
+    name: str
+    tone: str
+    """A colour's class in the style sheet."""
+    values: Sequence[Figure]
+    mark: Literal["bar", "line", "area", "dashed"] = "bar"
+
+
+class Box(NamedTuple):
+    tone: str
+    x: float
+    width: float
+    y: float = 0
+    height: float = 100
+    note: str = ""
+
+
+class Chart(NamedTuple):
+    axis: Axis
+    series: Sequence[Series]
+    ticks: list[str]
+    bars: list[Box]
+    lines: list[tuple[Series, str, str]]
+    """Each with its path and that of the area under it."""
+    rows: list[tuple[str, list[str]]]
+    """The figures themselves, for tooltips and for the table."""
+
+
+def axis_of(span: Span, zone: ZoneInfo, hourly_days: int = 3) -> Axis:
+    days = span.seconds / DAY
+    step: Step = "hour" if days <= hourly_days else "day" if days <= 125 else "month"
+    pieces = list(steps(span, step, zone))
+    starts, whole = [piece.from_at for piece in pieces], Span(pieces[0].from_at, pieces[-1].to_at)
+    if step == "month":
+        return Axis(step, [month_of(at, zone) for at in starts], whole)
+    return Axis(step, [iso(at, zone)[: 10 if step == "day" else None] for at in starts], whole)
+
+
+def plot(
+    axis: Axis,
+    series: Sequence[Series],
+    spell: Callable[[Any], str],
+    tick: Callable[[float], str] = formats.compact,
+    top: float | None = None,
+) -> Chart | None:
+    """Bars are stacked. None if there is nothing to draw."""
+    shown = [one for one in series if any(value is not None for value in one.values)]
+    stacked = [one for one in shown if one.mark == "bar" and any(one.values)]
+    lined = [one for one in shown if one.mark != "bar"]
+    if not (shown := [*stacked, *lined]):
+        return None
+    heights = [sum(map(_size, stack)) for stack in zip(*(s.values for s in stacked), strict=True)]
+    top = top or _round_top(max([*heights, *(_size(v) for one in lined for v in one.values)]))
+    return Chart(
+        axis,
+        shown,
+        [tick(top * line / _GRID_LINES) for line in range(_GRID_LINES, -1, -1)],
+        list(_bars(stacked, len(axis.names), top)),
+        [(one, *_paths(one.values, top)) for one in lined],
+        [
+            (formats.step(name), [spell(one.values[position]) for one in shown])
+            for position, name in enumerate(axis.names)
+        ],
+    )
+
+
+def parts(sizes: Sequence[tuple[str, Figure]]) -> list[Box]:
+    """One bar split in proportion, from tones and sizes."""
+    whole, boxes, x = sum(_size(size) for _, size in sizes), [], 0.0
+    for tone, size in sizes:
+        if size and whole:
+            boxes.append(Box(tone, round(x, 3), round(100 * _size(size) / whole, 3)))
+            x += 100 * _size(size) / whole
+    return boxes
+
+
+def stretch(tone: str, since: str, until: str, within: Span, note: str = "") -> Box:
+    """Wide enough to see, however short it was."""
+    part = within.clip(span_between(since, until))
+    width = max(0.4, 100 * part.seconds / within.seconds)
+    x = min(100 - width, 100 * (part.from_at - within.from_at) / within.seconds)
+    return Box(tone, round(x, 3), round(width, 3), note=note)
+
+
+def span_between(since: str, until: str) -> Span:
+    return Span(*(int(datetime.fromisoformat(text).timestamp()) for text in (since, until)))
+
+
+def _size(value: Figure) -> float:
+    return max(0.0, float(value or 0))
+
+
+def _middle(position: int, count: int) -> float:
+    return round(100 * (position + 0.5) / count, 3)
+
+
+def _round_top(highest: float) -> float:
+    """The least height with round figures at each grid line."""
+    if not highest:
+        return _GRID_LINES
+    unit = 10.0 ** math.floor(math.log10(highest / _GRID_LINES))
+    tops = (_GRID_LINES * unit * factor for factor in (1, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10, 15))
+    return next(top for top in tops if top >= highest)
+
+
+def _bars(series: Sequence[Series], count: int, top: float) -> Iterator[Box]:
+    width = min(8, (72 if count < 100 else 100) / count)
+    for position in range(count):
+        y = 100.0
+        for one in series:
+            if height := 100 * _size(one.values[position]) / top:
+                y -= height
+                x = _middle(position, count) - width / 2
+                yield Box(one.tone, *(round(figure, 3) for figure in (x, width, y, height)))
+
+
+def _paths(values: Sequence[Figure], top: float) -> tuple[str, str]:
+    """The line breaks where a value is unknown."""
+    line = area = ""
+    for is_known, run in groupby(enumerate(values), lambda pair: pair[1] is not None):
+        if is_known:
+            points = [(_middle(n, len(values)), 100 - 100 * _size(value) / top) for n, value in run]
+            joined = "L".join(f"{x:.2f} {y:.2f}" for x, y in points)
+            line += f"M{joined}h0"
+            area += f"M{points[0][0]:.2f} 100L{joined}V100Z"
+    return line, area

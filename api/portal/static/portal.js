@@ -1,0 +1,45 @@
+// The portal works without this file, apart from sign-in links and tooltips.
+"use strict";
+
+function followSignInLink() {
+  const form = document.getElementById("sign-in");
+  const token = new URLSearchParams(location.hash.slice(1)).get("token");
+  if (!form || !token) return;
+  history.replaceState(null, "", location.pathname + location.search);
+  form.elements.token.value = token;
+  form.submit();
+}
+followSignInLink();
+addEventListener("hashchange", followSignInLink);
+
+// Tooltips show text that the server wrote. Nothing is calculated here.
+const tip = document.body.appendChild(document.createElement("div"));
+tip.className = "tip";
+tip.hidden = true;
+
+function showTip(event) {
+  const text = event.target.closest?.("[data-tip]")?.dataset.tip;
+  tip.hidden = !text;
+  if (!text) return;
+  tip.textContent = text;
+  const fitsRight = event.clientX + tip.offsetWidth + 24 < innerWidth;
+  const left = fitsRight ? event.clientX + 14 : event.clientX - tip.offsetWidth - 14;
+  tip.style.left = `${Math.max(4, left)}px`;
+  tip.style.top = `${Math.max(4, event.clientY - tip.offsetHeight - 10)}px`;
+}
+addEventListener("pointermove", showTip);
+addEventListener("pointerdown", showTip);
+addEventListener("scroll", () => (tip.hidden = true));
+
+function closeMenus(event) {
+  for (const menu of document.querySelectorAll("details.menu[open]")) {
+    if (event.key === "Escape") menu.querySelector("summary").focus();
+    else if (event.type === "keydown" || menu.contains(event.target)) continue;
+    menu.open = false;
+  }
+}
+for (const type of ["keydown", "click", "focusin"]) addEventListener(type, closeMenus);
+
+// On a phone the pages are in one row that scrolls sideways.
+const current = document.querySelector("nav [aria-current=page]");
+if (current) current.parentElement.scrollLeft = current.offsetLeft - innerWidth / 3;

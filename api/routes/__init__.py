@@ -1,0 +1,1 @@
+"""The routes of the API. They only translate HTTP; `View` decides who may see what."""

@@ -1,0 +1,208 @@
+"""Invoices, and the closing of months."""
+
+from collections.abc import Sequence
+from decimal import Decimal
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Body, Path, Query, Request, Response
+from pydantic import Field, StrictBool
+
+from gpuledger.api.gate import Admitted
+from gpuledger.api.problems import Problem, declared
+from gpuledger.api.routes.replies import (
+    DOWNLOADS,
+    PRINTABLE,
+    Listed,
+    Paged,
+    Parameters,
+    Text,
+    as_download,
+    as_json,
+    listing,
+    sliced,
+)
+from gpuledger.api.shapes import AuditEntry, CloseReply, Explained, PreviewReply, page_of
+from gpuledger.billing import ledger
+from gpuledger.billing.exports import ExportFormat, Layout
+from gpuledger.billing.invoice import Invoice
+
+router = APIRouter(tags=["invoices"])
+
+Number = Annotated[str, Path(max_length=300, pattern=PRINTABLE, examples=["INV-000001"])]
+Period = Annotated[str, Path(description="A month, as YYYY-MM.", examples=["2026-09"])]
+_FILES: dict[int | str, dict[str, Any]] = {
+    200: {"description": "The file, or a zip if there are several.", "content": {"*/*": {}}},
+    **declared(404),
+}
+
+
+class OfTenant(Parameters):
+    tenant: Text | None = None
+    """Only this tenant."""
+
+
+class InvoiceQuery(Paged, OfTenant):
+    period: str | None = Field(default=None, examples=["2026-09"])
+    """Only this month, as YYYY-MM."""
+
+
+class ExplanationQuery(Listed):
+    line: int | None = Field(default=None, ge=1)
+    """Only this line, counted from 1."""
+
+
+class ExportQuery(Parameters):
+    format: ExportFormat
+    """A journal is not for tenants."""
+    layout: Layout | None = None
+    """For a journal or an e-invoice."""
+
+
+class MonthExportQuery(ExportQuery, OfTenant):
+    pass
+
+
+class AuditQuery(Listed, OfTenant):
+    pass
+
+
+class Close(OfTenant):
+    accept_gaps: StrictBool = False
+    """Close although a source lacks data, and put that on the record."""
+    reason: Text | None = None
+    """For the audit log."""
+
+
+class Credit(Parameters):
+    reason: Text
+    """For the audit log."""
+    amount: str | None = Field(default=None, pattern=r"^[0-9]{1,15}(\.[0-9]{1,4})?$")
+    """Before tax, as text like "12.50". By default all that has not been credited."""
+
+
+def _rows(invoices: Sequence[Invoice]) -> list[dict[str, Any]]:
+    return [invoice.row() for invoice in invoices]
+
+
+@router.get(
+    "/invoices",
+    summary="List issued invoices and credit notes.",
+    response_model=page_of(Invoice, "InvoicePage"),
+)
+def invoices(request: Request, view: Admitted, asked: Annotated[InvoiceQuery, Query()]) -> Response:
+    found = view.invoices(asked.tenant, asked.period)
+    return listing(request, view, asked, lambda limit, skip: _rows(found[skip : skip + limit]))
+
+
+@router.get(
+    "/invoices/{number}",
+    summary="Show one invoice.",
+    response_model=Invoice,
+    responses=declared(404),
+)
+def invoice(view: Admitted, number: Number) -> Response:
+    return as_json(view.invoice(number).row())
+
+
+@router.get(
+    "/invoices/{number}/explanation",
+    summary="Break an invoice's lines down to workloads, times and prices.",
+    response_model=page_of(Explained, "ExplanationPage"),
+    responses=DOWNLOADS | declared(404),
+)
+def explanation(
+    request: Request, view: Admitted, number: Number, asked: Annotated[ExplanationQuery, Query()]
+) -> Response:
+    rows = view.explanation(number, asked.line)
+    return listing(request, view, asked, sliced(rows), ledger.EXPLAIN_COLUMNS)
+
+
+@router.get(
+    "/invoices/{number}/pdf",
+    summary="Download an invoice as a PDF.",
+    response_class=Response,
+    responses={200: {"content": {"application/pdf": {}}}, **declared(404)},
+)
+def invoice_pdf(view: Admitted, number: Number) -> Response:
+    return as_download(view.export([view.invoice(number)], ExportFormat.pdf, None))
+
+
+@router.get(
+    "/invoices/{number}/export",
+    summary="Download an invoice in any export format.",
+    response_class=Response,
+    responses=_FILES,
+)
+def export_invoice(
+    view: Admitted, number: Number, asked: Annotated[ExportQuery, Query()]
+) -> Response:
+    return as_download(view.export([view.invoice(number)], asked.format, asked.layout))
+
+
+@router.post(
+    "/invoices/{number}/credit-notes",
+    summary="Issue a credit note against an invoice.",
+    status_code=201,
+    response_model=Invoice,
+    responses=declared(404, 409, 413),
+)
+def credit(view: Admitted, number: Number, asked: Credit) -> Response:
+    amount = None if asked.amount is None else Decimal(asked.amount)
+    return as_json(view.credit(number, amount, asked.reason).row(), 201)
+
+
+@router.get(
+    "/months/{period}/preview",
+    summary="Show a month's drafts, and what finance should check before closing it.",
+    response_model=PreviewReply,
+    responses=declared(409),
+)
+def preview(view: Admitted, period: Period, asked: Annotated[OfTenant, Query()]) -> Response:
+    drafted = view.preview(period, asked.tenant)
+    findings = [finding._asdict() for finding in drafted.findings]
+    return as_json({"data": _rows(drafted.invoices), "findings": findings})
+
+
+@router.post(
+    "/months/{period}/close",
+    summary="Issue a month's invoices. Repeating it issues nothing twice.",
+    response_model=CloseReply,
+    responses=declared(409, 413),
+)
+def close(
+    view: Admitted,
+    period: Period,
+    asked: Annotated[Close, Body(default_factory=Close)],
+    request: Request,
+) -> Response:
+    if request.query_params:
+        # Ignoring ?tenant=acme here would close every tenant, for good.
+        raise Problem(422, "A close takes its options as a JSON body, not in the query string.")
+    closing = view.close(period, asked.tenant, asked.accept_gaps, asked.reason)
+    findings = [finding._asdict() for finding in closing.findings]
+    issued = [invoice.number for invoice in closing.issued]
+    return as_json({"data": _rows(closing.invoices), "findings": findings, "issued": issued})
+
+
+@router.get(
+    "/months/{period}/export",
+    summary="Download a month's issued invoices in any export format.",
+    response_class=Response,
+    responses=_FILES,
+)
+def export_month(
+    view: Admitted, period: Period, asked: Annotated[MonthExportQuery, Query()]
+) -> Response:
+    if not (issued := view.invoices(asked.tenant, period)):
+        raise Problem(404, f"No invoice has been issued for {period}. Finance closes it first.")
+    return as_download(view.export(issued, asked.format, asked.layout))
+
+
+@router.get(
+    "/audit",
+    summary="List who moved money, when and why.",
+    response_model=page_of(AuditEntry, "AuditPage"),
+    responses=DOWNLOADS,
+)
+def audit(request: Request, view: Admitted, asked: Annotated[AuditQuery, Query()]) -> Response:
+    return listing(request, view, asked, sliced(view.audit_log(asked.tenant)), ledger.AUDIT_COLUMNS)

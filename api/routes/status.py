@@ -1,0 +1,51 @@
+"""Who is asking, how collection is going, and what monitoring reads."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+
+from gpuledger.api import metrics
+from gpuledger.api.gate import Admitted
+from gpuledger.api.problems import declared
+from gpuledger.api.routes.replies import Paged, listing, sliced
+from gpuledger.api.shapes import Me, Source, Status, page_of
+from gpuledger.api.site import site_of
+
+router = APIRouter(tags=["status"])
+monitoring = APIRouter(tags=["monitoring"])
+
+
+@router.get("/me", summary="Show the caller's role and tenants.")
+def me(view: Admitted) -> Me:
+    return Me(name=view.caller.name, role=view.caller.role, tenants=list(view.caller.tenants))
+
+
+@router.get(
+    "/sources",
+    summary="Show how far each source has been collected, and its latest failure.",
+    response_model=page_of(Source, "SourcePage"),
+)
+def sources(request: Request, view: Admitted, asked: Annotated[Paged, Query()]) -> Response:
+    return listing(request, view, asked, sliced(view.sources()))
+
+
+@monitoring.get("/healthz", summary="Answer if the process is alive.")
+async def healthz() -> Status:
+    return Status(status="ok")
+
+
+@monitoring.get("/readyz", summary="Answer if the catalog can be read.", responses=declared(503))
+def readyz(request: Request) -> Status:
+    site_of(request).check_ready()
+    return Status(status="ready")
+
+
+@monitoring.get(
+    "/metrics",
+    summary="Report collection, spend and requests to Prometheus.",
+    response_class=Response,
+    responses={200: {"content": {"text/plain": {}}}, **declared(401, 403, 429, 503)},
+)
+def prometheus_metrics(request: Request, view: Admitted) -> Response:
+    exposition = site_of(request).metrics.exposition(view.metrics())
+    return Response(exposition, media_type=metrics.MEDIA_TYPE)

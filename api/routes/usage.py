@@ -1,0 +1,123 @@
+"""Usage, one workload, and the reports."""
+
+from collections.abc import Sequence
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Path, Query, Request, Response
+from pydantic import Field
+
+from gpuledger.api.gate import Admitted
+from gpuledger.api.problems import Problem, declared
+from gpuledger.api.routes.replies import DOWNLOADS, Listed, Parameters, Text, as_json, listing
+from gpuledger.api.shapes import UsageRow, WorkloadReply, page_of, with_numbers
+from gpuledger.billing.insight.reports import REPORTS, Ask, Report
+from gpuledger.metering.usage import Question
+
+router = APIRouter(tags=["usage"])
+
+
+class Spanned(Parameters):
+    start: str = Field(alias="from", max_length=60, examples=["2026-09-01"])
+    """The start, included. ISO 8601; without an offset it is in the configured zone."""
+    end: str = Field(alias="to", max_length=60, examples=["2026-10-01"])
+    """The end, excluded."""
+    tenant: Text | None = None
+    """Only this tenant. A tenant's token implies it."""
+
+
+class ReportQuery(Listed, Spanned):
+    by: list[str] = Field(default=[], max_length=30)
+    """What to group by, separated by commas."""
+
+    @property
+    def names(self) -> list[str]:
+        spelled = (name.strip().lower() for listed in self.by for name in listed.split(","))
+        return list(dict.fromkeys(filter(None, spelled)))
+
+
+class UsageQuery(ReportQuery):
+    by: list[str] = Field(default=["tenant"], max_length=30)
+    """What to group by, separated by commas. hour, day and month are the time steps."""
+    where: list[Text] = Field(default=[], max_length=30, examples=[["cluster=main"]])
+    """A filter, as NAME=VALUE. May be repeated."""
+
+
+def filters_of(conditions: Sequence[str], tenant: str | None) -> dict[str, str]:
+    found = {} if tenant is None else {"tenant": tenant}
+    for condition in conditions:
+        name, equals, value = condition.partition("=")
+        if not equals:
+            raise Problem(422, "Write each 'where' as NAME=VALUE, like where=cluster=main.")
+        if found.setdefault(name.strip().lower(), value) != value:
+            raise Problem(422, f"{name[:40]!r} is filtered on twice. Give it one value.")
+    return found
+
+
+class WorkloadQuery(Spanned):
+    cluster: Text | None = None
+    """Tells apart workloads that have the same id in different clusters."""
+    step: Literal["hour", "day"] = "hour"
+    """Of the timeline."""
+
+
+@router.get(
+    "/usage",
+    summary="Show GPU-hours, utilization, estimated MFU, energy, storage and cost.",
+    response_model=page_of(UsageRow, "UsagePage", measured=True),
+    responses=DOWNLOADS,
+)
+def usage(request: Request, view: Admitted, asked: Annotated[UsageQuery, Query()]) -> Response:
+    span, where = view.span(asked.start, asked.end), filters_of(asked.where, asked.tenant)
+    return listing(
+        request,
+        view,
+        asked,
+        lambda limit, offset: view.usage(Question(span, asked.names, where, limit, offset)),
+        span=span,
+    )
+
+
+@router.get(
+    "/workloads/{workload_id:path}",
+    summary="Show one workload: its totals, what it held when, and its activity over time.",
+    response_model=WorkloadReply,
+    responses=declared(404),
+)
+def workload(
+    view: Admitted,
+    workload_id: Annotated[Text, Path(description="From usage grouped by workload_id.")],
+    asked: Annotated[WorkloadQuery, Query()],
+) -> Response:
+    span = view.span(asked.start, asked.end)
+    where = {"workload_id": workload_id, "tenant": asked.tenant, "cluster": asked.cluster}
+    coverage = view.coverage(span)
+    found = view.workload(span, {k: v for k, v in where.items() if v is not None}, asked.step)
+    return as_json({"data": found, "currency": view.currency, "coverage": coverage})
+
+
+def _serve(report: Report) -> None:
+    def route(request: Request, view: Admitted, asked: Annotated[ReportQuery, Query()]) -> Response:
+        span = view.span(asked.start, asked.end)
+        return listing(
+            request,
+            view,
+            asked,
+            lambda limit, offset: view.report(
+                report.name, Ask(span, view.now_at, asked.tenant, asked.names, limit, offset)
+            ),
+            report.columns(asked.names),
+            span,
+        )
+
+    router.get(
+        f"/{report.name}",
+        name=report.name,
+        summary=report.summary,
+        description=f"`by` takes: {', '.join(report.by)}." if report.by else "It takes no `by`.",
+        response_model=page_of(with_numbers(report.row), f"{report.name.title()}Page", True),
+        responses=DOWNLOADS,
+    )(route)
+
+
+for listed in REPORTS.values():
+    _serve(listed)
