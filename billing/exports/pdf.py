@@ -167,7 +167,7 @@ def _line(invoice: Invoice, line: Line) -> dict[str, str]:
         details.append(f"Corrects {line.corrects.invoice}")
     if line.commitment and line.commitment.unused_hours:
         details.append(f"Includes {line.commitment.unused_hours:,.1f} GPU-hours that went unused")
-    unit = "month" if (line.unit, line.quantity) == ("months", 1) else line.unit
+    unit = "month" if line.unit == "months" and line.quantity == 1 else line.unit
     is_lump = line.unit == "each" and abs(line.quantity) == 1
     return {
         "description": wording.one_line(line.description),
