@@ -1,6 +1,5 @@
 """EN 16931 e-invoices, as UBL or CII. Keys like BT-1 are the standard's business terms."""
 
-import re
 from decimal import Decimal
 from fractions import Fraction
 from typing import Any
@@ -77,19 +76,20 @@ def _parties(settings: BillingSettings, invoice: Invoice) -> Terms:
     seller = _completed(issuer, settings.issuer)
     buyer = _completed(invoice.customer, settings.tenant(invoice.tenant))
     needs = {
-        "the issuer's country": seller.country,
+        "the issuer's country": _is_country(seller.country),
         "the issuer's tax_id": seller.tax_id or category == "O",
-        f"a country for the tenant {invoice.tenant!r}": buyer.country,
+        f"a country for the tenant {invoice.tenant!r}": _is_country(buyer.country),
     }
     if missing := [need for need, given in needs.items() if not given]:
         raise Refusal(
             f"An e-invoice for {invoice.number} needs {' and '.join(missing)}. "
-            "Add that to the settings and export again."
+            "Add that to the settings (a country is an ISO 3166 code, like GB) and export again."
         )
     terms = {"BG-4": _party(seller), "BG-7": _party(buyer)}
     for group, party, other in (("BG-4", seller, "tax"), ("BG-7", buyer, "legal")):
-        # A VAT number starts with a country code, and an invoice outside VAT may carry none.
-        is_vat = category != "O" and re.match(r"[A-Z]{2}", party.tax_id or "")
+        # A VAT number starts with its country's code (Greece and Northern Ireland have their
+        # own), and an invoice outside VAT may carry none.
+        is_vat = category != "O" and (party.tax_id or "")[:2] in (party.country, "EL", "XI")
         kind = "vat" if is_vat else "legal" if category == "O" else other
         terms[group][f"{kind}_identifier"] = party.tax_id
     if not terms["BG-4"].get("vat_identifier"):
@@ -99,8 +99,17 @@ def _parties(settings: BillingSettings, invoice: Invoice) -> Terms:
 
 def _completed(party: Party, today: Contact | None) -> Party:
     """An invoice never changes, so what it lacked when issued can only come from the settings."""
-    lacking = [name for name in ("country", "tax_id") if not getattr(party, name)]
-    return party.model_copy(update={name: getattr(today, name, None) for name in lacking})
+    given = {"country": _is_country(party.country), "tax_id": bool(party.tax_id)}
+    return party.model_copy(
+        update={name: getattr(today, name, None) for name, usable in given.items() if not usable}
+    )
+
+
+def _is_country(code: str | None) -> bool:
+    from babel import Locale
+
+    # CLDR also names these groups, which are no countries.
+    return code in Locale("en").territories and code not in ("EU", "EZ", "QO", "UN", "ZZ")
 
 
 def _party(party: Party) -> Terms:

@@ -133,7 +133,7 @@ def _serve(listener: "socket.socket", store: "Store", config: Path) -> None:
         print(f"  {role:<9}{server.sign_in_link(url, secrets[role])}")
     print(
         f"\nThe same tokens open the API:\n  curl -H 'Authorization: Bearer {secrets[Role.tenant]}'"
-        f" \\\n    '{url}/v1/usage?from={MONTH}-01&to=2026-10-01&by=sku'\n\nPress Ctrl-C to stop.",
+        f" \\\n    '{url}/v1/usage?from={MONTH}-01&to=2026-10-01&by=namespace'\n\nPress Ctrl-C to stop.",
         flush=True,
     )
     live = LiveSettings(config, load)

@@ -28,7 +28,7 @@ CASES = {
     "not VAT ids": invoice(
         USAGE,
         issuer=SELLER.model_copy(update={"tax_id": "00-0000000", "email": "a@example.com"}),
-        customer=BUYER.model_copy(update={"tax_id": "00-0000001", "name": "]]>\x07<&"}),
+        customer=BUYER.model_copy(update={"tax_id": "ABN 00 000", "name": "]]>\x07<&"}),
     ),
 } | {
     category: invoice(USAGE, tax_percent=0, tax_category=category)
@@ -75,8 +75,9 @@ def test_a_credit_note_is_positive_and_names_its_invoice():
     assert root.findtext(".//{*}InvoiceDocumentReference/{*}ID") == "INV-000001"
 
 
-def test_a_country_that_was_missing_at_issue_is_asked_for_and_taken_from_the_settings():
-    one = invoice(USAGE, customer=BUYER.model_copy(update={"country": None}))
+@pytest.mark.parametrize("country", [None, "UK"])
+def test_a_country_that_was_missing_at_issue_is_asked_for_and_taken_from_the_settings(country):
+    one = invoice(USAGE, customer=BUYER.model_copy(update={"country": country}))
     with pytest.raises(Refusal, match="needs a country for the tenant 'acme'"):
         ubl(one)
     root = ubl(one, tenants=[{"id": "acme", "country": "FR", "tax_id": "FR999"}])
