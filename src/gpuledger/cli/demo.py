@@ -131,11 +131,10 @@ def _serve(listener: "socket.socket", store: "Store", config: Path) -> None:
         tenant = _TENANT if role is Role.tenant else None
         secrets[role], _ = tokens.create(store, role, tenant=tenant, name="demo", now_at=SPAN.to_at)
         print(f"  {role:<9}{server.sign_in_link(url, secrets[role])}")
-    print(
-        f"\nThe same tokens open the API:\n  curl -H 'Authorization: Bearer {secrets[Role.tenant]}'"
-        f" \\\n    '{url}/v1/usage?from={MONTH}-01&to=2026-10-01&by=namespace'\n\nPress Ctrl-C to stop.",
-        flush=True,
-    )
+    print("\nThe same tokens open the API:")
+    print(f"  curl -H 'Authorization: Bearer {secrets[Role.tenant]}' \\")
+    print(f"    '{url}/v1/usage?from={MONTH}-01&to=2026-10-01&by=namespace'")
+    print("\nPress Ctrl-C to stop.", flush=True)
     live = LiveSettings(config, load)
     server.serve(
         listener, store, live, collect=False, log_level=logging.WARNING, clock=lambda: SPAN.to_at

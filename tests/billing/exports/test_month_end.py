@@ -97,7 +97,7 @@ def test_the_journal_balances(closed):
     assert len({row["Narration"] for row in rows}) == 3 and summed(rows, "Amount") == 0
 
 
-def test_documents_for_people_show_names_as_written(closed):
+def test_documents_for_people_show_names_as_written(closed, noto_fonts):
     book = openpyxl.load_workbook(exported(closed, "month.xlsx", "xlsx"))
     assert {cell.value for cell in book["Invoices"]["C"][1:]} == {FORMULA, "株式会社"}
     folder = exported(closed, "pdfs", "pdf")

@@ -8,6 +8,8 @@ from gpuledger.metering.errors import Refusal
 from tests import facts
 from tests.billing.exports.invoices import BUYER, CREDIT_NOTE, EVERYTHING, SIMPLE, invoice, line
 
+pytestmark = pytest.mark.usefixtures("noto_fonts")
+
 SEPTEMBER_10 = -35 * 86400
 LOGO = (
     '<svg xmlns="http://www.w3.org/2000/svg" width="90" height="30"><text y="20">Logo</text></svg>'
