@@ -4,7 +4,7 @@ DEBIAN := prometheus victoria-metrics postgresql chromium poppler-utils fonts-no
 	slurmctld slurmd slurmdbd slurm-client munge mariadb-server iproute2
 CONDA := kubernetes-server kubernetes-client etcd kubernetes-helm minio-server
 
-.PHONY: demo test lint servers
+.PHONY: demo test lint benchmark servers
 
 demo: .venv/installed
 	$(BIN)/gpuledger demo
@@ -18,11 +18,15 @@ lint: .venv/installed-dev
 	$(BIN)/mypy --strict src
 	$(BIN)/lint-imports
 
+benchmark: .venv/installed-dev
+	$(BIN)/python -m benchmarks
+
 # The real servers that tests start. Needs root on Debian, and micromamba.
 servers:
 	apt-get update -qq
 	DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $(DEBIAN)
 	test -x .servers/bin/kube-apiserver || micromamba create -y -q -p $(CURDIR)/.servers -c conda-forge $(CONDA)
+	tests/servers/install-focus-validator.sh
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv

@@ -51,7 +51,9 @@ def refresh(store: Store, change: Change, settings: MeteringSettings, force: boo
         for table_name in mart_schemas.SCHEMAS
         for file in change.snapshot.files(table_name, day_span(day.day_at), day.cluster)
     )
-    groups = list(_grouped([day for day in stale if day.files]))
+    # A cluster spreads the days over its workers; one process saves time by batching them.
+    most_days = 1 if settings.store.dask_scheduler else _DAYS_PER_BUILD
+    groups = list(_grouped([day for day in stale if day.files], most_days))
     for files in workers.run(store, build, [(options, days) for days in groups]):
         change.add(files)
 
@@ -100,13 +102,13 @@ def _neighbours(states: list[File]) -> Iterator[tuple[int, list[File]]]:
                 yield day_at, [file for file in (before, after) if file.day_at != day_at]
 
 
-def _grouped(days: list[Day]) -> Iterator[list[Day]]:
+def _grouped(days: list[Day], most_days: int) -> Iterator[list[Day]]:
     """Small days are built together, since starting a build costs more than one of them."""
     group: list[Day] = []
     row_count = 0
     for day in days:
         rows = sum(file.row_count for file in day.files)
-        is_full = row_count + rows > _ROWS_PER_BUILD or len(group) == _DAYS_PER_BUILD
+        is_full = row_count + rows > _ROWS_PER_BUILD or len(group) == most_days
         if group and (is_full or day.cluster != group[0].cluster):
             yield group
             group, row_count = [], 0

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from distributed import Client
 
 Result = TypeVar("Result")
+CONNECT_SECONDS = 20
 
 
 def run(
@@ -84,8 +85,8 @@ def _connect(address: str) -> "Client":
     except ImportError:
         raise Refusal("store.dask_scheduler needs gpuledger's 'dask' extra.") from None
     try:
-        client = Client(address, timeout=20, set_as_default=False)
-        client.wait_for_workers(1, timeout=60)
+        client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
+        client.wait_for_workers(1, timeout=3 * CONNECT_SECONDS)
     except (OSError, ValueError) as error:
         raise Refusal(
             f"No Dask worker answers at {address}: {error}. Start the scheduler and a worker, "

@@ -1,6 +1,7 @@
 """Kubernetes conventions that the API and kube-state-metrics share."""
 
 import re
+from functools import lru_cache
 
 from gpuledger.metering.labels import resource_key
 
@@ -13,6 +14,7 @@ HAMI_SHARES = {
 _GPU_RESOURCE = re.compile(GPU_RESOURCES)
 
 
+@lru_cache(maxsize=1024)
 def is_gpu(resource: str) -> bool:
     return bool(_GPU_RESOURCE.fullmatch(resource_key(resource)))
 

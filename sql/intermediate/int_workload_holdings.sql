@@ -22,7 +22,7 @@ with placed as (
 measured as (
     select
         *,
-        nullif(regexp_extract(resource, '_mig_(.+?)(_shared)?$', 1), '') as named_profile,
+        nullif(regexp_extract(resource, '_com_(?:mig_)?(\d+g_.+?|.px)(_shared|_nps\d)?$', 1), '') as named_profile,
         coalesce(core_percent, memory_mib, memory_percent) is not null as is_fraction,
         case
             when resource is null or is_fraction or is_under_hami then 1

@@ -41,6 +41,8 @@ class Requests:
         ]
 
         def peak(resource: str) -> list[Container]:
+            if len(stages) == 1:
+                return stages[0]
             return max(stages, key=lambda stage: sum(one.get(resource, 0) for one in stage))
 
         def total(resource: str, units: int) -> int:

@@ -106,8 +106,9 @@ class Pods:
     def _times(self, metric: str, pick: str = "max") -> dict[str, int]:
         """Believable timestamps by UID. The kubelet writes an unknown one as 1970 or before."""
         found: dict[str, list[int]] = defaultdict(list)
+        latest_at = self._window.ahead.to_at + 300
         for labels, value in self._window.constants(metric, ("uid",), pick=pick):
-            if _YEAR_2000_AT < value <= self._window.ahead.to_at + 300:
+            if _YEAR_2000_AT < value <= latest_at:
                 found[labels.get("uid", "")].append(int(value))
         return {uid: max(times) if pick == "max" else min(times) for uid, times in found.items()}
 
@@ -132,7 +133,7 @@ class Pods:
         requests = self._requests()
         failures = window.constants("kube_pod_status_phase", ("uid",), 'phase="Failed"')
         failed = {labels["uid"] for labels, value in failures if value == 1}
-        restarts = self._restarts()
+        restarts, day_at = self._restarts(), window.span.widen(DAY).from_at
         for uid, life in self._lives.items():
             started_at = starts.get(uid, to_at)
             if started_at >= to_at:
@@ -161,7 +162,7 @@ class Pods:
                 # Looking past the window shows that a pod lasted; only the window is billed.
                 "seen_at": seen_at and (seen_at if ended_at else min(seen_at, to_at)),
                 "ended_at": ended_at,
-                "described_at": window.span.widen(DAY).from_at,
+                "described_at": day_at,
                 "outcome": outcome if is_over else None,
                 "restarts": restarts.get(uid),
             }

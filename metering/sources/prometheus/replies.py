@@ -49,7 +49,7 @@ def parse(body: bytes) -> tuple[dict[str, Any], Matrix]:
     head, *pieces = body.split(_VALUES)
     skeleton, texts = [head], []
     for piece in pieces:
-        end = piece.rindex(b'"]]', 0, piece.find(b"}") + 1) + 1
+        end = piece.index(b"]]")
         texts.append(piece[:end])
         skeleton.append(piece[end + 2 :])
     envelope = json.loads(b'"values":null'.join(skeleton))
@@ -119,4 +119,4 @@ def group_starts(*keys: NDArray[Any]) -> Integers:
 
 def group_ends(starts: Integers, length: int) -> Integers:
     """The last index of each run."""
-    return np.append(starts[1:], length)[: len(starts)] - 1
+    return np.asarray(np.append(starts[1:], length)[: len(starts)] - 1)

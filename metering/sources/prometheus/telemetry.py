@@ -12,6 +12,7 @@ from gpuledger.metering.sources.prometheus.devices import Identifier, Identity
 from gpuledger.metering.sources.prometheus.replies import (
     EMPTY,
     Integers,
+    Labels,
     Matrix,
     group_ends,
     group_starts,
@@ -38,20 +39,20 @@ class Telemetry:
         self._window = window
         self._identifier = identifier
         self._identities: dict[Identity, int] = {}
+        self._ids_by_labels: dict[tuple[str, ...], int] = {}
         self._summaries: list[pa.Table] = []
 
     def read(self, session: Session) -> pa.Table:
         """The window's `samples` facts. Also defines `stg_samples` in the session."""
-        self._summarise("engine", self._ratios(metrics.ENGINE))
-        self._summarise("utilization", self._ratios(metrics.UTILIZATION))
+        engine = self._ratios(metrics.ENGINE)
+        self._summarise("engine", engine)
+        if not engine or self._lacks_profiling(self._summaries):
+            self._summarise("utilization", self._ratios(metrics.UTILIZATION))
         if tensor := self._ratios(metrics.TENSOR):
             clocks = self._fetch(metrics.CLOCK_MHZ)
             self._summarise("tensor_mhz", [self._times_clock(one, clocks) for one in tensor])
-        power = self._fetch(metrics.POWER_WATTS) or [
-            one._replace(matrix=_watts(one.matrix)) for one in self._fetch(metrics.ENERGY_JOULES)
-        ]
-        self._summarise("power", power)
-        self._summarise("memory", self._fetch(metrics.MEMORY_MIB, "max_over_time({}[$period])"))
+        self._summarise("power", self._power())
+        self._summarise("memory", self._fetch(metrics.MEMORY_MIB, peaks=True))
         empty = _summary("", _Series(EMPTY, EMPTY.series))
         session.provide("summaries", pa.concat_tables([empty, *self._summaries]))
         columns = list(zip(*self._identities, strict=True)) or [()] * len(Identity._fields)
@@ -60,14 +61,43 @@ class Telemetry:
         session.provide("identities", identities.append_column("identity_id", numbers))
         return conform(session.table("stg_samples"), facts.SAMPLES)
 
-    def _fetch(self, reading: metrics.Reading, by_period: str | None = None) -> list[_Series]:
+    def _lacks_profiling(self, engine: list[pa.Table]) -> bool:
+        """Whether GPU utilization knows of a period that engine activity misses or calls zero.
+
+        Where profiling works, this spares fetching utilization sample by sample.
+        """
+
+        def keys(identity_ids: Integers, seconds: Integers) -> Integers:
+            return identity_ids << 32 | seconds // PERIOD
+
+        rows = pa.concat_tables(engine)
+        known = keys(rows["identity_id"].to_numpy(), rows["period_at"].to_numpy())
+        working = known[rows["mean"].to_numpy() >= 0.0005]
+        dropped = self.dropped
+        peaks = self._fetch(metrics.UTILIZATION, peaks=True)
+        is_spoiled, self.dropped = self.dropped > dropped, dropped
+        for one in peaks:
+            seen = keys(one.identity_ids[one.matrix.series], one.matrix.ms // 1000)
+            busy = seen[one.matrix.values >= 0.05]
+            if not (np.isin(seen, known).all() and np.isin(busy, working).all()):
+                return True
+        return is_spoiled
+
+    def _power(self) -> list[_Series]:
+        return self._fetch(metrics.POWER_WATTS) or [
+            one._replace(matrix=_watts(one.matrix)) for one in self._fetch(metrics.ENERGY_JOULES)
+        ]
+
+    def _fetch(self, reading: metrics.Reading, peaks: bool = False) -> list[_Series]:
         window, found = self._window, []
         for name, factor in reading.factors.items():
             matchers = [_AMD_SHADER_CLOCK] if name.endswith("gpu_clock") else []
             if (selector := window.selector(name, *matchers)) is None:
                 continue
-            if by_period:
-                matrix = window.client.periods(by_period.format(selector), window.periods)
+            if peaks:
+                matrix = window.client.periods(
+                    f"max_over_time({selector}[$period])", window.periods
+                )
             else:
                 matrix = window.client.samples(selector, window.periods)
             if name == "DCGM_FI_DEV_GPU_UTIL_RATIO" and _is_percent(matrix):
@@ -76,10 +106,19 @@ class Telemetry:
             possible = (values >= 0) & (values <= reading.most)
             self.dropped += len(values) - int(np.count_nonzero(possible))
             if possible.any():
-                known, identify = self._identities, self._identifier.of_device
-                ids = [known.setdefault(identify(labels), len(known)) for labels in matrix.labels]
-                found.append(_Series(matrix._replace(values=values).where(possible), np.array(ids)))
+                ids = np.array([self._identity_id(labels) for labels in matrix.labels])
+                found.append(_Series(matrix._replace(values=values).where(possible), ids))
         return found
+
+    def _identity_id(self, labels: Labels) -> int:
+        # Each metric repeats the same label sets, and reading one is slower than recognising it.
+        labels.pop("__name__", None)
+        spelled = (*labels, *labels.values())
+        if (number := self._ids_by_labels.get(spelled)) is None:
+            identity = self._identifier.of_device(labels)
+            number = self._identities.setdefault(identity, len(self._identities))
+            self._ids_by_labels[spelled] = number
+        return number
 
     def _ratios(self, reading: metrics.Reading) -> list[_Series]:
         return [

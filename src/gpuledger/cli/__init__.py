@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so that --help is quick."""
 
+import gc
 import os
 import sys
 from pathlib import Path
@@ -49,6 +50,9 @@ def options(
 
 
 def main() -> None:
+    # Imports and label parsing make many small objects and few cycles; collecting them at the
+    # default pace takes a fifth of a command's time.
+    gc.set_threshold(100_000, 10, 100)
     try:
         app(prog_name="gpuledger")
     except Refusal as refusal:

@@ -1,0 +1,27 @@
+"""Prints one line of JSON per benchmark. Run it alone: it uses every core."""
+
+import argparse
+import json
+import tempfile
+from pathlib import Path
+
+from benchmarks.collecting import backfill, scheduled
+from benchmarks.importing import imports
+from benchmarks.stored import close, usage
+
+BENCHMARKS = {one.__name__: one for one in (backfill, scheduled, close, usage, imports)}
+
+parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+parser.add_argument("names", nargs="*", help=f"any of {', '.join(BENCHMARKS)}; by default all")
+parser.add_argument("--gpus", type=int, default=16384, help="the size of the generated month")
+parser.add_argument("--keep", type=Path, help="a folder that keeps the generated month for reuse")
+arguments = parser.parse_args()
+if unknown := set(arguments.names) - BENCHMARKS.keys():
+    parser.error(f"no such benchmark: {', '.join(sorted(unknown))}")
+with tempfile.TemporaryDirectory() as scratch:
+    cache = arguments.keep or Path(scratch)
+    cache.mkdir(parents=True, exist_ok=True)
+    for name in arguments.names or BENCHMARKS:
+        with tempfile.TemporaryDirectory(dir=cache) as folder:
+            report = BENCHMARKS[name](Path(folder), arguments.gpus)
+        print(json.dumps({"benchmark": name, **report}), flush=True)

@@ -1,0 +1,32 @@
+"""Runs the command line as users do, and measures the whole process."""
+
+import os
+import subprocess
+import tempfile
+import time
+from typing import NamedTuple
+
+# A forked child inherits its parent's peak memory, so a small launcher stands in between.
+_LAUNCHER = "import subprocess, sys, resource as r; code = subprocess.call(sys.argv[2:]); " + (
+    "open(sys.argv[1], 'w').write(str(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)); sys.exit(code)"
+)
+
+
+class Run(NamedTuple):
+    seconds: float
+    peak_mib: int
+
+
+def measured(product, *words):
+    command = product.command(*words)
+    with tempfile.NamedTemporaryFile("r") as peak, open(os.devnull, "w") as discard:
+        launch = [command[0], "-S", "-c", _LAUNCHER, peak.name, *command]
+        start = time.perf_counter()
+        subprocess.run(launch, stdout=discard, check=True)
+        return Run(round(time.perf_counter() - start, 2), int(peak.read()) // 1024)
+
+
+def timed(work):
+    start = time.perf_counter()
+    work()
+    return round(time.perf_counter() - start, 2)

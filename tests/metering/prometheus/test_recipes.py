@@ -1,0 +1,25 @@
+import re
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tests.fleet import FOREVER, GIB, HOUR, Track
+from tests.metering.prometheus.scenario import hour_of, meter
+
+PAGE = Path(__file__).parents[3] / "docs" / "prometheus.md"
+
+
+def test_the_documented_recipes_meter_egress_and_buckets(product):
+    recipes = re.findall(r"```yaml\n( +meters:.*?)```", PAGE.read_text(), re.DOTALL)
+    meters = [yaml.safe_load(recipe)["meters"][0] for recipe in recipes]
+    sent = {"__name__": "container_network_transmit_bytes_total", "namespace": "acme"}
+    bucket = {"__name__": "minio_bucket_usage_total_bytes", "bucket": "acme--models"}
+    extra = [
+        Track(sent | {"pod": n}, -FOREVER, FOREVER, lambda t: (t + HOUR) * GIB / 60) for n in "ab"
+    ]
+    extra += [Track(bucket | {"server": n}, 1800, FOREVER, 50 * GIB) for n in "ab"]
+    usage = meter(product, hour_of(extra=extra, aligned=True), "sku", {"meters": meters})
+    assert usage["egress"]["meter_quantity"] == pytest.approx(120, rel=0.001)
+    assert usage["s3"]["meter_quantity"] == pytest.approx(25)
+    assert list(product.usage()) == ["acme"]
