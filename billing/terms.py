@@ -1,5 +1,6 @@
 """The parts that commercial terms are made of: prices, commitments, fees and credit."""
 
+import re
 from collections.abc import Sequence
 from decimal import Decimal
 from itertools import pairwise
@@ -28,6 +29,13 @@ def _currency(code: str) -> str:
     return code
 
 
+def _prefix(text: str) -> str:
+    # Numbers go into file names and URLs. After a digit, two series could spell one number.
+    if not re.fullmatch(r"([A-Za-z0-9_-]|\{year\}){0,30}[A-Za-z_-]", text):
+        raise ValueError("use letters, digits, -, _ and {year}, and do not end in a digit: 'INV-'")
+    return text
+
+
 def _amount(value: Decimal) -> Decimal:
     if value < 0:
         raise ValueError("cannot be negative; to give money back, use a discount or a credit note")
@@ -40,7 +48,7 @@ Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max
 Amount = Annotated[Decimal, Field(lt=LARGEST_AMOUNT, decimal_places=12), AfterValidator(_amount)]
 Positive = Annotated[Decimal, Field(gt=0, lt=LARGEST_AMOUNT, decimal_places=12)]
 Percent = Annotated[Decimal, Field(ge=0, le=100, decimal_places=6)]
-Prefix = Annotated[str, Field(pattern=r"^([A-Za-z0-9_-]|\{year\}){0,30}[A-Za-z_-]$")]
+Prefix = Annotated[str, AfterValidator(_prefix)]
 
 
 class Tier(Section):
@@ -78,10 +86,13 @@ class Price(Dated):
         tiers = [(tier.up_to_hours, tier.per_hour) for tier in self.tiers]
         return tiers or [(None, rate) for rate in flat if rate is not None]
 
+    @property
+    def is_for_gpus(self) -> bool:
+        return (self.per_hour is not None or bool(self.tiers)) and self.sku.casefold() != "cpu"
+
     def known_as(self, gpus: GpuTable) -> str:
         """Its sku as the GPU table spells it."""
-        is_gpu = (self.per_hour is not None or self.tiers) and self.sku.casefold() != "cpu"
-        return gpus.price_sku(self.sku) if is_gpu else self.sku
+        return gpus.price_sku(self.sku) if self.is_for_gpus else self.sku
 
     @property
     def subject(self) -> tuple[str, str | None, str | None]:

@@ -42,6 +42,9 @@ def verify_invoices(store: Store, settings: BillingSettings) -> list[str]:
                 ratings[row.tenant][row.period, row.close_id] = frozen
             except Refusal as refusal:
                 problems.append(_cause(refusal))
+        billed_by = {close_id for own in ratings.values() for _, close_id in own}
+        for lost in sorted(billed_by - ledger.closes.keys()):
+            problems.append(f"The close that is number {lost} in the ledger is missing.")
         for close in ledger.closes.values():
             try:
                 problems += _evidence(store, ledger, close, ratings)

@@ -132,7 +132,7 @@ def _stage(change: Change, planned: Plan, act: Act, issued: list[Invoice]) -> No
             seconds = sum(span.clip(entry.month.span).seconds for span in missing)
             invoice = entry.invoice and journal.issue(_noted(entry.invoice, seconds), record.id)
             issued.extend([invoice] if invoice else [])
-            _record(connection, rater, record, entry, invoice and invoice.number)
+            _record(connection, rater, record, entry, invoice.number if invoice else None)
 
     change.on_commit(commit)
 

@@ -12,7 +12,7 @@ from gpuledger.billing.invoice import Invoice, Line
 from gpuledger.billing.ledger import records
 from gpuledger.billing.ledger.issued import find
 from gpuledger.billing.ledger.records import FrozenRating, Records, damaged
-from gpuledger.billing.money import apportion, decimals_of, rounded
+from gpuledger.billing.money import apportion, decimals_of, rounded, trimmed
 from gpuledger.billing.month import QUANTITY_DECIMALS
 from gpuledger.billing.quantities import from_evidence, measure, table
 from gpuledger.billing.rating import Rating, rate
@@ -41,6 +41,8 @@ class _Part(NamedTuple):
 
 _Parts = dict[tuple[str, str], _Part]
 """By cluster and allocation."""
+_Traced = tuple[Line, Fraction, _Parts]
+"""A rated line, its price in the invoice's currency, and its workloads."""
 
 
 class _Weight(NamedTuple):
@@ -86,9 +88,9 @@ def evidence_of(ledger: Records, close_id: int) -> File:
 
 def _traced(
     store: Store, ledger: Records, invoice: Invoice, close_id: int, lines: Sequence[Line]
-) -> dict[tuple[str, str], tuple[Line, Fraction, _Parts]]:
-    """By the invoice's line: the rated line behind it, its price here, and its workloads."""
-    traced = {}
+) -> dict[tuple[str, str], _Traced]:
+    """By the kind and price id of the invoice's line."""
+    traced: dict[tuple[str, str], _Traced] = {}
     name = invoice.tenant
     for period in {line.corrects.period if line.corrects else invoice.period for line in lines}:
         ratings = ledger.ratings(period, [name])[name]
@@ -200,9 +202,7 @@ def _differences(
         yield line, {key: part for key, part in parts.items() if rounded(part.quantity, 9)}
 
 
-def _rows(
-    invoice: Invoice, position: int, line: Line, traced: tuple[Line, Fraction, _Parts] | None
-) -> Iterator[Row]:
+def _rows(invoice: Invoice, position: int, line: Line, traced: _Traced | None) -> Iterator[Row]:
     row: dict[str, object] = dict.fromkeys(EXPLAIN_COLUMNS)
     row |= {"line": position, "kind": line.kind, "sku": line.sku, "description": line.description}
     row |= {"from": iso(int(line.period_start.timestamp()))}
@@ -220,13 +220,14 @@ def _rows(
     quantities = apportion(whole, exact, -int(whole.as_tuple().exponent))
     costs = {key: quantity * price for key, quantity in exact.items()}
     amounts = apportion(line.amount, costs, decimals_of(invoice.currency))
+    shown = rated.model_copy(update={"unit_price": trimmed(price, decimals_of(invoice.currency))})
     for key, (_, found) in parts.items():
         place: dict[str, object] = {"description": f"{line.description}: the unused part"}
         if found:
             place = {name: found[name] for name in ("cluster", "namespace", "workload", "node")}
             place |= {"workload_id": found["allocation_id"], "estimated": found["estimated"]}
             place |= {"from": iso(found["from_at"]), "to": iso(found["to_at"])}
-        yield row | place | _figures(rated, quantities[key], amounts[key])
+        yield row | place | _figures(shown, quantities[key], amounts[key])
 
 
 def _figures(line: Line, quantity: Decimal, amount: Decimal) -> dict[str, str]:

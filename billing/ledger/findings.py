@@ -29,7 +29,7 @@ def findings(plan: Plan) -> list[Finding]:
     for entry in plan.entries:
         if entry.standing in ("due", "not_over", "too_early") and entry.invoice:
             found += [*_usage(entry), *_terms(plan, entry), *_prepaid(entry)]
-    found += [*_changes(plan), *_left_behind(plan)]
+    found += [*_changes(plan), *_left_behind(plan), *_misspelt(plan)]
     return sorted(found, key=lambda finding: not finding.blocks)
 
 
@@ -208,7 +208,7 @@ def _left_behind(plan: Plan) -> Iterator[Finding]:
 def _unbilled(plan: Plan) -> Iterator[Finding]:
     """Usage that changed rules have moved from an open month into a closed one."""
     rater = plan.rater
-    if plan.tenant or not plan.entries:
+    if plan.tenant or not rater.claimed:
         return
     for name, shares in sorted(rater.shares(rater.book, plan.period).items()):
         closed = rater.records.months.get((name, plan.period))
@@ -226,6 +226,24 @@ def _unbilled(plan: Plan) -> Iterator[Finding]:
                 f"{plan.period} under other rules. Bill any use there with `invoice charge`."
             )
             yield Finding("unbilled", False, name, message)
+
+
+def _misspelt(plan: Plan) -> Iterator[Finding]:
+    """With a price for `gpu`, a misspelt model would be billed at that price without a word."""
+    gpus, settings = plan.rater.book.gpus, plan.rater.settings
+    known = {sku for family, variants in gpus.families().items() for sku in (family, *variants)}
+    for entry in plan.entries:
+        known |= {
+            sku for product in entry.rated.rating.basis.products for sku in product.price_skus
+        }
+    tenants = [entry.month.tenant for entry in plan.entries]
+    prices = [*settings.prices, *(price for tenant in tenants for price in tenant.prices)]
+    named = {price.sku for price in prices if price.is_for_gpus}
+    named |= {commitment.sku for tenant in tenants for commitment in tenant.commitments}
+    for sku in sorted(named) if plan.entries else ():
+        if gpus.price_sku(sku).partition("/")[0] not in {"gpu", UNKNOWN, *known}:
+            message = f"The terms name {sku!r}, which is no known GPU model and was not used. "
+            yield Finding("unknown_model", False, None, f"{message}Check its spelling.")
 
 
 def _add(sku: str) -> str:

@@ -1,7 +1,7 @@
 """What a close of a period would issue, and to whom it could not."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from gpuledger.billing.invoice import Invoice
@@ -61,38 +61,41 @@ def plan(rater: Rater, period: str, tenant: str | None) -> Plan:
     month_span(period, rater.settings.zone)
     if period <= records.sealed_through:
         return Plan(rater, period, tenant, ())
-    charges = records.charges()
     months = [month_for(rater, name, period) for name in _candidates(rater, period, tenant)]
-    standings = {month.tenant.id: _standing(rater, month) for month in months}
     # After a close of all, only late usage brings in a tenant that was not there. A minimum or a
     # fee added since would otherwise be billed for every month that someone closes again.
-    first = records.closes_of_all.get(period)
-    expected = {*records.latest, *first.skipped_tenants} if first and not tenant else set(standings)
-    is_next = {
-        month.tenant.id
-        for month in months
-        if standings[month.tenant.id] in ("due", "not_over") and month.tenant.billable
-    }
-    reopened = rater.reopened(is_next, period)
-    rated = rater.rate(reopened, [month for month in months if month.tenant.billable])
-    checked = defaultdict(list)
-    for entry in reopened:
-        checked[entry.month.tenant.id].append((entry, rated[entry.month]))
-    histories = defaultdict(list)
-    drawing = {month.tenant.id for month in months if month.tenant.prepaid}
-    changed = {e.month.tenant.id for e in reopened if is_changed(e, rated[e.month])}
-    for invoice in records.invoices(drawing | changed):
-        histories[invoice.tenant].append(invoice)
+    first = None if tenant else records.closes_of_all.get(period)
+    expected = {*records.latest, *first.skipped_tenants} if first else None
     entries = []
-    for month in months:
-        name = month.tenant.id
-        own = rated.get(month) or Rated.of_nothing(month)
-        pending = charges.get(name, []) if name in is_next else []
-        entry = Entry(standings[name], own, checked[name], pending, histories[name], None)
-        if name in expected or own.rating.has_usage:
-            entry = entry._replace(invoice=_draft(entry))
-            entries += [entry] if entry.invoice or name in records.latest else []
+    for entry in _entries(rater, period, months):
+        name = entry.month.tenant.id
+        if expected is None or name in expected or entry.rated.rating.has_usage:
+            invoice = _draft(entry)
+            if invoice or name in records.latest:
+                entries.append(entry._replace(invoice=invoice))
     return Plan(rater, period, tenant, entries)
+
+
+def _entries(rater: Rater, period: str, months: Sequence[Month]) -> Iterator[Entry]:
+    """Adjustments and manual charges go only on a tenant's next invoice."""
+    standings = {month.tenant.id: _standing(rater, month) for month in months}
+    billable = [month for month in months if month.tenant.billable]
+    is_next = {m.tenant.id for m in billable if standings[m.tenant.id] in ("due", "not_over")}
+    reopened = rater.reopened(is_next, period)
+    rated = rater.rate(reopened, billable)
+    checked = defaultdict(list)
+    for earlier in reopened:
+        checked[earlier.month.tenant.id].append((earlier, rated[earlier.month]))
+    drawing = {month.tenant.id for month in billable if month.tenant.prepaid}
+    changed = {e.month.tenant.id for e in reopened if is_changed(e, rated[e.month])}
+    histories = defaultdict(list)
+    for invoice in rater.records.invoices(drawing | changed):
+        histories[invoice.tenant].append(invoice)
+    charges = rater.records.charges()
+    for month in months:
+        name, own = month.tenant.id, rated.get(month) or Rated.of_nothing(month)
+        pending = charges.get(name, []) if name in is_next else []
+        yield Entry(standings[name], own, checked[name], pending, histories[name], None)
 
 
 def month_for(rater: Rater, name: str, period: str) -> Month:

@@ -182,6 +182,6 @@ def damaged(problem: str) -> StoreFault:
     return StoreFault(f"{problem}. Run `gpuledger verify`, and restore a backup to mend it.")
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=32)
 def _book(document: str) -> PriceBook:
     return PriceBook(parse(Terms, document, "A close's frozen terms"))

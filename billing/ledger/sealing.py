@@ -40,7 +40,8 @@ def seal_before(store: Store, change: Change, settings: BillingSettings, before_
         change.set_property(SEALED_THROUGH, sealed[-1])
         change.set_property(SEALED_BEFORE_AT, str(safe_at))
         act = Act("gpuledger", "Its facts are past their retention", times.now())
-        change.on_commit(lambda c: [Journal(c, settings, act).log("seal", p) for p in sealed])
+        named = sealed[0] + f" to {sealed[-1]}" * (len(sealed) > 1)
+        change.on_commit(lambda connection: Journal(connection, settings, act).log("seal", named))
     return min(safe_at, before_at) // DAY * DAY
 
 

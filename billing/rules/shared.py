@@ -45,4 +45,4 @@ def lines(month: Month, basis: Basis) -> list[Line]:
 def is_fair(part: SharedPart, places: int) -> bool:
     """Whether it is within one minor unit of its exact share."""
     exact = Fraction(part.cost) * Fraction(part.weight) / Fraction(part.total_weight or 1)
-    return abs(Fraction(part.amount) - exact) * 10**places <= 1
+    return abs(Fraction(part.amount) - exact) <= Fraction(1, 10**places)
