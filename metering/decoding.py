@@ -1,6 +1,7 @@
 """Reads a file that a person saved, whatever its encoding and line ends."""
 
 import codecs
+import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -63,6 +64,10 @@ def decode(data: bytes, place: str, encoding: str | None = None) -> Decoded:
     utf8 = utf8.replace(codecs.BOM_UTF8, b"").rstrip(b"\x1a")
     if b"\r" in utf8:
         utf8 = utf8.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    if b"\x1b" in utf8:  # Colours, in output that was captured from a terminal.
+        utf8 = re.sub(rb"\x1b\[[0-9;]{0,20}[mK]", b"", utf8)
+    if utf8.startswith(b"```"):  # Copied with its Markdown fence. The lines keep their numbers.
+        utf8 = re.sub(rb"(?m)^```\w*$", b"", utf8)
     if (at := utf8.find(b"\0")) >= 0:
         raise Refusal(
             f"{place}, line {_line(utf8, at)}: a NUL byte, so the file is damaged or is not "

@@ -11,6 +11,10 @@ class DecimalMark(StrEnum):
     comma = "comma"
 
 
+PLAIN_FIGURES = {0x2212: ord("-")} | {0xFF00 + n: 0x20 + n for n in range(0x0B, 0x1B)}
+"""For `str.translate`: the minus sign, and the full-width digits of East Asian keyboards."""
+
+
 def _pattern(mark: str, group: str) -> re.Pattern[str]:
     groups = rf"[{group} '\u2019\u00a0\u202f\u2009]"
     whole = rf"[0-9]*|[1-9][0-9]{{0,2}}(?:{groups}[0-9]{{2,3}})*{groups}[0-9]{{3}}"
@@ -23,7 +27,7 @@ _SCIENTIFIC = re.compile(r"[-+]?[0-9]+(?:[.,][0-9]*)?[eE][-+]?[0-9]{1,3}")
 
 def readings(text: str) -> dict[DecimalMark, Decimal]:
     """What the text is under each decimal mark that can read it. 1,024 has two readings."""
-    text = text.strip().replace("\u2212", "-")
+    text = text.translate(PLAIN_FIGURES).strip()
     if len(text) > 60:
         return {}
     if _SCIENTIFIC.fullmatch(text):

@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
+from gpuledger.metering.spelled_numbers import PLAIN_FIGURES
 from gpuledger.metering.times import DAY, FIRST_YEAR, HOUR, LAST_YEAR
 
 
@@ -101,9 +102,12 @@ def _split(text: str) -> tuple[str | None, Clock]:
     """The date's text and the time of day; or no date, and a Unix time."""
     if len(text) > 80:
         raise ValueError(_NOT_A_TIME)
-    text = " ".join(text.lower().replace("\u2212", "-").split())
+    text = " ".join(text.lower().translate(PLAIN_FIGURES).split())
     if unix := _UNIX.fullmatch(text):
         return None, Clock(int(unix[1] or unix[2]), 0)
+    if re.fullmatch(r"[0-9]{5}(?:[.,][0-9]+)?", text):
+        # It could as well be seconds since a trace began, or count days from 1904.
+        raise ValueError("is a bare number, as a spreadsheet saves a cell not formatted as a date")
     if ":" not in text[:15]:
         text = _COMPACT.sub(r"\1 \2:\3:\4", text, count=1)
     if not (found := _TIME.search(text)):

@@ -113,6 +113,8 @@ SAVED = {
     "totals and remarks": CLEAN + "Total,,,9.125,,\n# Exported by hand\n",
     "decomposed letters": CLEAN.replace("ü", "u\u0308"),
     "ids kept as text": CLEAN.replace("101", '="101"'),
+    "from a terminal": "```csv\n" + CLEAN.replace("acme", "\x1b[1;32macme\x1b[0m") + "```\n",
+    "full-width digits": CLEAN.replace(",8,", ",\uff18,"),
     "old Mac line ends": CLEAN.replace("\n", "\r"),
     **{
         name: CLEAN.replace("\n", "\r\n").encode(name) for name in ("utf-16", "cp1252", "utf-8-sig")
@@ -165,6 +167,15 @@ def test_what_could_mean_two_things_is_settled_by_an_option():
     assert read(twice, sheet="sheet2") == read(CLEAN)
 
 
+def test_guesses_are_warned_of():
+    content = CLEAN.replace("acme,T4", "Acme,").encode("cp1252")
+    warnings = " ".join(parse_jobs(content, "jobs.csv", JobsOptions(BERLIN)).warnings)
+    assert "read as Windows-1252" in warnings and "'Acme' and 'acme'" in warnings
+    assert "line 3: gpu_model is empty" in warnings
+    cyrillic = CLEAN.replace("Müller", "Жук")
+    assert read(cyrillic.encode("cp1251"), encoding="cp1251") == read(cyrillic)
+
+
 def test_clock_changes():
     def seconds(start, end, **options):
         job = read(one(start=start, end=end), BERLIN, **options)[0]
@@ -192,7 +203,7 @@ def test_clock_changes():
         ("x,acme,T4,1,2026-10-01", "end is empty"),
         ("x,acme,T4,0,5,2026-10-01,2026-10-02", "7 cells, but the header has 6"),
         ("x,acme,T4,1,2026-02-30T00:00:00Z,2026-10-02", "start '2026-02-30T00:00:00Z' is not a"),
-        ("x,acme,T4,1,46296.5,46297", "is not a time"),
+        ("x,acme,T4,1,46296.5,46297", "not formatted as a date"),
         ("x,acme,T4,1,2026-10-01 08:00 PST,2026-10-02", "is not a time"),
         ("x,acme,T4,1,2026-10-02,2026-10-01", "is before the start"),
         ("x,acme,T4,1,2006-10-01,2026-10-01", "limit of 10 years"),
@@ -223,6 +234,9 @@ def test_input_past_a_limit_is_refused():
     bomb = io.BytesIO()
     with zipfile.ZipFile(bomb, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("xl/worksheets/sheet1.xml", b" " * 20_000_000)
+    assert "past the limits of a workbook" in refusal(bomb.getvalue())
+    with zipfile.ZipFile(bomb, "a") as archive:
+        archive.writestr("xl/media/padding", bytes(300_000))
     assert "past the limits of a workbook" in refusal(bomb.getvalue())
     file, many = io.BytesIO(), pa.nulls(2_000_001, pa.int8())
     pq.write_table(pa.table(dict.fromkeys(COLUMNS, many)), file)

@@ -80,11 +80,11 @@ def importing(product):
 def test_runs_are_counted_and_steps_and_queued_jobs_are_not():
     rows, warnings = read(DUMP)
     shown = ("name", "owner", "job_id", "started_at", "seen_at", "ended_at", "outcome")
-    assert [tuple(row[name] for name in shown) for row in rows] == [
+    assert sorted(tuple(row[name] for name in shown) for row in rows) == [
+        ("10+1", "10+1", "11", AT, AT + HOUR, None, None),
         ("7", "7", "7", AT, AT + HOUR, AT + HOUR, "preempted"),
         ("7", "7", "7", AT + 2 * HOUR, AT + 3 * HOUR, AT + 3 * HOUR, "succeeded"),
         ("8_0", "8_0", "9", AT, AT + HOUR, AT + HOUR, "failed"),
-        ("10+1", "10+1", "11", AT, AT + HOUR, None, None),
     ]
     assert not warnings
     assert read(JSON, zone=None) == (rows, "")
@@ -112,6 +112,11 @@ def test_a_finished_record_wins_over_a_running_one_in_either_order(product, impo
         importing(content)
         assert hours(product) == {"slurm": wanted}
     assert read(running + dump_of() + running)[0] == read(dump_of())[0]
+
+
+def test_a_step_whose_id_a_spreadsheet_rounded_is_not_a_second_run():
+    rows, warnings = read(dump_of() + dump_of(Start=AT + 5, ElapsedRaw=HOUR - 5))
+    assert rows == read(dump_of())[0] and "lies within another run" in warnings
 
 
 def test_a_wrong_zone_is_noticed_and_can_be_undone(product, importing):
@@ -221,6 +226,7 @@ SAVED = {
     "csv": through_a_spreadsheet(",", "%m/%d/%Y %H:%M:%S"),
     "semicolons": through_a_spreadsheet(";", "%d.%m.%Y %H:%M:%S"),
     "joined JSON": "sacct: warning: x\n" + JSON + JSON,
+    "fenced, with whole floats": "```json\n" + JSON.replace(": 3600", ": 3600.0") + "\n```\n",
     "jq .jobs": json.dumps(JOBS),
 }
 

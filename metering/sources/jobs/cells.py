@@ -65,5 +65,5 @@ class Faults:
             return
         rows = sorted(self._messages)[:_FAULTS_SHOWN]
         lines = [f"{self._place}, {self.line(row)}: {self._messages[row]}" for row in rows]
-        more = f"{count - len(rows):,} more rows are bad. " if count > len(rows) else ""
-        raise Refusal("\n".join((*lines, f"{more}Nothing was imported.")))
+        more = f"\n{count - len(rows):,} more rows are bad." if count > len(rows) else ""
+        raise Refusal("\n".join(lines) + f"{more} Nothing was imported.")

@@ -54,8 +54,8 @@ def read_header(line: int, cells: Sequence[str], mapping: Mapping[str, str]) -> 
     keys = [heading_key(cell) for cell in cells[:MAX_COLUMNS]]
     places = {}
     for name in COLUMNS:
-        choices = [(heading_key(mapping[name]),)] if name in mapping else []
-        for wanted in choices or [(heading_key(name),), _ALSO[name]]:
+        usual = () if name in mapping else _ALSO[name]
+        for wanted in ((heading_key(mapping.get(name, name)),), usual):
             if found := [at for at, key in enumerate(keys) if key in wanted]:
                 places[name] = found
                 break

@@ -1,6 +1,7 @@
 """From a jobs file to a batch of allocations."""
 
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -48,7 +49,7 @@ def parse_jobs(data: bytes, place: str, options: JobsOptions) -> Batch:
     is_first = _first_of_each_id(cells.rows, counts, starts, ends, faults)
     faults.refuse_any()
     allocations = _allocations(cells.rows, counts, starts, ends)
-    warnings = list(cells.warnings)
+    warnings = [*cells.warnings, *_lookalike_tenants(cells.rows["tenant"], place)]
     if not is_first.all():
         allocations = allocations.filter(pa.array(is_first))
     nameless = np.flatnonzero(flags(pc.equal(cells.rows["gpu_model"], "")) & _holds_gpus(counts))
@@ -100,7 +101,7 @@ def _trim(cells: pa.Array) -> pa.Array:
         # How exports keep a spreadsheet from dropping leading zeros.
         cells = pc.replace_substring_regex(cells, '^="(.*)"$', r"\1")
     if not pc.all(pc.string_is_ascii(cells)).as_py():
-        cells = pc.utf8_normalize(cells, "NFC")
+        cells = pc.replace_substring(pc.utf8_normalize(cells, "NFC"), "\u00a0", " ")
     return cells
 
 
@@ -150,6 +151,18 @@ def _first_of_each_id(
             ),
         )
     return is_first
+
+
+def _lookalike_tenants(tenants: pa.ChunkedArray, place: str) -> list[str]:
+    first: dict[str, str] = {}
+    for tenant in tenants.unique().to_pylist():
+        plain = normalize("NFKC", tenant).casefold().strip(".,'\"")
+        if first.setdefault(plain, tenant) != tenant:
+            return [
+                f"{place}: {first[plain]!r} and {tenant!r} are billed as two tenants, unless "
+                "rules match both. If they are one, correct the file and import it again."
+            ]
+    return []
 
 
 def _holds_gpus(counts: pa.Array) -> Mask:

@@ -28,7 +28,9 @@ from gpuledger.metering.sources.jobs.options import (
 MAX_PACKING_RATIO = 100
 MAX_PARTS = 1000
 # Sheets and shared strings are streamed. Any other XML is parsed whole, at many times its size.
-_MAX_OTHER_XML_MIB = 16
+_MAX_OTHER_XML_MIB = 8
+_STREAMED = ("xl/worksheets/", "xl/sharedStrings")
+_UNREAD = ("xl/media/", "xl/calcChain", "xl/pivotCache")
 
 
 def read_workbook(data: bytes, place: str, options: JobsOptions) -> Cells:
@@ -55,18 +57,30 @@ def _check_archive(data: bytes, place: str) -> None:
     # zipfile never yields more than a part's declared size, so the sizes can be believed.
     parts = [] if too_many else zipfile.ZipFile(io.BytesIO(data)).infolist()
     limit = min(MAX_UNPACKED_MIB * MIB, max(len(data) * MAX_PACKING_RATIO, 4 * MIB))
-    streamed = ("xl/worksheets/", "xl/sharedStrings", "xl/media/", "xl/calcChain", "xl/pivotCache")
-    parsed_whole = sum(part.file_size for part in parts if not part.filename.startswith(streamed))
+    parsed_whole = sum(
+        part.file_size for part in parts if not part.filename.startswith(_STREAMED + _UNREAD)
+    )
     if (
         too_many
         or sum(part.file_size for part in parts) > limit
         or parsed_whole > _MAX_OTHER_XML_MIB * MIB
+        or any(_has_huge_element(data, part) for part in parts)
     ):
         raise Refusal(
             f"{place} is past the limits of a workbook: {MAX_PARTS} parts that unpack to "
             f"{MAX_UNPACKED_MIB} MiB and {MAX_PACKING_RATIO} times its size, with "
             f"{_MAX_OTHER_XML_MIB} MiB outside the cells. Save it as CSV. Or: {SPLIT}"
         )
+
+
+def _has_huge_element(data: bytes, part: zipfile.ZipInfo) -> bool:
+    """Streaming goes a row or a string at a time, so one endless row would still fill memory."""
+    if not part.filename.startswith(_STREAMED) or part.file_size <= _MAX_OTHER_XML_MIB * MIB:
+        return False
+    with zipfile.ZipFile(io.BytesIO(data)).open(part) as file:
+        pieces = iter(lambda: file.read(_MAX_OTHER_XML_MIB * MIB), b"")
+        whole = (piece for piece in pieces if len(piece) == _MAX_OTHER_XML_MIB * MIB)
+        return any(b"row>" not in piece and b"si>" not in piece for piece in whole)
 
 
 def _jobs_sheet(sheets: list[Any], place: str, options: JobsOptions) -> tuple[Any, Header]:

@@ -114,10 +114,11 @@ def _shown_id(job: dict[str, Any]) -> str | None:
 
 def _tres(entries: Any) -> Iterator[str]:
     for entry in entries:
-        name = "/".join(filter(None, (_text(entry["type"]), _text(entry.get("name")))))
+        name = "/".join(filter(None, (_text(entry["type"]), _text(entry.get("name"))))).lower()
         if name.startswith(("cpu", "mem", "gres/")) and entry["count"] is not None:
             count = entry["count"]
-            yield f"{name}={count['number'] if isinstance(count, dict) else count}"
+            amount = count["number"] if isinstance(count, dict) else count
+            yield f"{name}={amount}".removesuffix(".0")
 
 
 def _number(value: Any) -> int | None:
@@ -126,7 +127,7 @@ def _number(value: Any) -> int | None:
         value = value["number"] if value.get("set") and not value.get("infinite") else None
     if value is None:
         return None
-    number = int(str(value))
+    number = int(str(value).removesuffix(".0"))
     return number if 0 <= number < _NO_VALUE else None
 
 

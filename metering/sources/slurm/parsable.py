@@ -117,7 +117,7 @@ def _record(
         line=line,
         cluster=sys.intern(row.get("cluster", "")),
         job=job,
-        raw_id=row.get("jobidraw") or (job if job.isdigit() else ""),
+        raw_id=job if job.isdigit() else str(_whole(row.get("jobidraw", "")) or ""),
         account=account,
         user=user,
         partition=partition,

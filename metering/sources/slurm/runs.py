@@ -33,6 +33,8 @@ _DOUBTS = {
     "a job that is real is billed in full once it ends.",
     "long": "{jobs}: ran far past the time limit or runaway_days, and billed in full. Check that "
     "this is not a runaway record that was closed late.",
+    "within": "{jobs}: a run lies within another run of the same job, and was left out. It may be "
+    "a step whose id a spreadsheet changed, or come from sacct --truncate.",
     "inconsistent": "{jobs}: the GPUs by type add up to more than gres/gpu, which was believed.",
 }
 _NO_GPUS = (
@@ -48,7 +50,8 @@ def run_id(record: Record) -> str:
 def allocations(dump: Dump, rules: RunRules) -> tuple[pa.Table, list[str]]:
     """The dump's runs, which must be of one cluster, and warnings about them."""
     doubts = defaultdict[str, list[str]](list)
-    rows = (_allocation(dump, record, rules, doubts) for record in _distinct(dump))
+    records = _not_within_another(_distinct(dump), doubts)
+    rows = (_allocation(dump, record, rules, doubts) for record in records)
     pieces = iter(lambda: list(islice(rows, 20_000)), [])
     batches = [pa.RecordBatch.from_pylist(piece, ALLOCATIONS) for piece in pieces]
     table = pa.Table.from_batches(batches, ALLOCATIONS)
@@ -71,6 +74,21 @@ def _distinct(dump: Dump) -> Iterable[Record]:
                 "account. Keep the right one. Nothing was imported."
             )
     return latest.values()
+
+
+def _not_within_another(
+    records: Iterable[Record], doubts: dict[str, list[str]]
+) -> Iterator[Record]:
+    """A job cannot run twice at once. A spreadsheet makes it seem to, by saving step 7.0 as 7."""
+    held_until: dict[str, int] = {}
+    for record in sorted(records, key=lambda record: record.started_at):
+        end_at, until = record.started_at + record.elapsed_seconds, held_until.get(record.job, 0)
+        if record.started_at < until and end_at <= until:
+            doubts["within"].append(record.job)
+            continue
+        if record.has_ended:
+            held_until[record.job] = end_at
+        yield record
 
 
 def _allocated(records: Iterable[Record]) -> Iterator[Record]:
