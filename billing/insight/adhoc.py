@@ -1,5 +1,6 @@
 """An operator's own SQL, over views with tenants, SKUs, timestamps and cost."""
 
+import glob
 import math
 from datetime import date, time
 from decimal import Decimal
@@ -94,7 +95,9 @@ def _define_views(session: Session, inputs: Inputs, with_invoices: bool) -> None
         session.provide("invoice_lines", table(INVOICE_LINES, lines))
     files = (file for name in SCHEMAS for file in inputs.snapshot.files(name, inputs.span))
     run("set timezone = ?", [inputs.settings.timezone])
-    run("set allowed_paths = ?", [[str(store.lake.local(file)) for file in files]])
+    paths = [str(store.lake.local(file)) for file in files]
+    # DuckDB checks the pattern that a view was given as well as the file that it matches.
+    run("set allowed_paths = ?", [[*paths, *map(glob.escape, paths)]])
     run("set enable_external_access = false")
     run("set lock_configuration = true")
 

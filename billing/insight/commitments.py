@@ -108,7 +108,10 @@ def _card_seconds(basis: Basis, covered: Sequence[Cover]) -> dict[int, Fraction]
 def _known(inputs: Inputs, commitment: Commitment, now_at: int) -> list[Span]:
     """An hour that a source has not delivered may well have been used."""
     missing = gaps(inputs.snapshot, inputs.settings, inputs.span, ALWAYS.to_at)
-    relevant = (gap.span for gap in missing if commitment.cluster in (None, gap.cluster))
+    relevant = [gap.span for gap in missing if commitment.cluster in (None, gap.cluster)]
+    collected = [covered.span for covered in inputs.snapshot.coverage if covered.has_data]
+    if collected and not inputs.settings.sources:
+        relevant = subtract(inputs.span, collected)
     return subtract(inputs.span.clip(Span(0, now_at)), relevant)
 
 

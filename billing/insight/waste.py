@@ -42,7 +42,7 @@ NEXT_STEPS = {
     "parked_model": "Scale it to zero while it has no work, or serve several models from one GPU.",
     "fits_mig": "Ask for the MIG profile {profile} instead of a whole card.",
     "unused_commitment": "Move work onto the committed GPUs, or commit to fewer at renewal.",
-    "unmounted_volume": "Delete the claim if its data is not needed, or move it to a cheaper class.",
+    "unmounted_volume": "Delete the claim if its data is not needed, or use a cheaper class.",
 }
 
 

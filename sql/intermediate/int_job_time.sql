@@ -1,18 +1,25 @@
 -- Grain: one row per job, with its GPU-seconds by what they achieved.
 with stepping as (
-    select job_rank, min(period_at) as steps_from_at, bool_or(has_setback) as knows_losses
-    from int_job_steps
-    group by job_rank
+    select job_rank, bool_or(has_setback) as knows_losses from int_job_steps group by job_rank
+),
+
+first_steps as (
+    select runs.job_rank, allocation_id, period_at as steps_from_at
+    from int_job_runs as runs
+    asof join int_job_steps as steps
+        on steps.job_rank = runs.job_rank and steps.period_at >= period_of(runs.started_at)
+    where starts_within and period_at < ended_at
 ),
 
 periods as not materialized (
     select
         int_job_periods.*, lost, knows_losses,
-        -- A job that counts steps is not working until it has begun to, however busy it looks.
+        -- A run that counts steps is not working until it has begun to, however busy it looks.
         if(period_at < steps_from_at, false, coalesce(advances, is_busy)) as works
     from int_job_periods
     left join int_job_steps using (job_rank, period_at)
     left join stepping using (job_rank)
+    left join first_steps using (job_rank, allocation_id)
 ),
 
 work as (

@@ -1,7 +1,6 @@
 -- Grain: one row per event and workload it hit, or per event that hit none. Newest first.
 -- An error hits the workload that its series names, and any that held the whole node.
 with held as not materialized (
-    select *, holder_kind = 'node' or holds_node as has_whole_node
     from int_held
     join owners using (share_id)
     where tenant is not null
@@ -19,7 +18,7 @@ hits as (
     from dated
     join held using (cluster, node)
     where from_at < until_at and to_at > since_at
-        and (metric = 'node_down' or holder_kind = 'node' or (has_whole_node and len(holders) = 0))
+        and (metric = 'node_down' or holder_kind = 'node' or holds_node)
 ),
 
 workloads as (

@@ -183,7 +183,7 @@ def _notes(rows: Sequence[Row]) -> Iterator[str]:
             "and what was free beside them is unknown."
         )
     if any(row.get("estimated_mfu") is not None for row in rows):
-        yield "estimated_mfu is from hardware counters; reported_mfu is from the job's own tokens/s."
+        yield "estimated_mfu is from hardware counters; reported_mfu is from the job's tokens/s."
     if any(row.get("basis") == "activity_proxy" for row in rows):
         yield "activity_proxy: the job publishes no steps, so a busy GPU is taken to be productive."
     steps = {row["next_step"]: row["kind"] for row in rows if "next_step" in row}
