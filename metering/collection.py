@@ -127,17 +127,19 @@ def _commit(
     pending: list[Batch] = []
     warnings: dict[str, None] = {}
     empty: list[Span] = []
+    unwatched: list[Span] = []
     dropped, source = 0, None
     for batch in batches:
         pending.append(batch)
         progress(batch)
-        ends_day = any(span.to_at % DAY == 0 for span in (*batch.collected, *batch.empty))
+        ends_day = any(span.to_at % DAY == 0 for span in batch.asked)
         rows = sum(len(one.samples or ()) + len(one.allocations or ()) for one in pending)
         if ends_day or rows >= _ROWS_PER_COMMIT:
             ingest(store, settings, *pending)
             pending = []
         warnings |= dict.fromkeys(batch.warnings)
         empty += batch.empty
+        unwatched += batch.telemetry_only
         dropped, source = dropped + batch.dropped_readings, batch.source
     if pending:
         ingest(store, settings, *pending)
@@ -147,6 +149,13 @@ def _commit(
             "%s has nothing for %s%s. Stored data is kept; the rest is a gap.",
             *(source, gaps[0], others),
         )
+    for gap in store.snapshot().coverage:
+        if (
+            gap.source == source
+            and not gap.has_data
+            and any(gap.span.clip(s).seconds for s in unwatched)
+        ):
+            log.warning("%s has no pod lifecycles for %s, which is a gap.", source, gap.span)
     if dropped:
         log.warning("%s: dropped %d impossible reading(s).", source, dropped)
     for warning in warnings:

@@ -162,5 +162,11 @@ class Batch:
     collected: Sequence[Span] = ()
     empty: Sequence[Span] = ()
     """Spans that the source was asked about and had nothing for."""
+    telemetry_only: Sequence[Span] = ()
+    """Spans with GPU samples but no lifecycles. A gap, for a source that has had lifecycles."""
     dropped_readings: int = 0
     warnings: Sequence[str] = ()
+
+    @property
+    def asked(self) -> list[Span]:
+        return [*self.collected, *self.telemetry_only, *self.empty]

@@ -31,7 +31,7 @@ def ingest(store: Store, settings: MeteringSettings, *batches: Batch) -> None:
 def merge(store: Store, change: Change, batch: Batch) -> None:
     old_horizon_at = change.snapshot.horizon_at(batch.cluster)
     if batch.source is not None:
-        change.cover(batch.source, batch.cluster, batch.collected, batch.empty)
+        _cover(change, batch.source, batch)
     _merge_allocations(store, change, batch, old_horizon_at)
     if batch.states:
         _merge_states(store, change, batch.cluster, batch.states)
@@ -62,6 +62,18 @@ def merge_periods(
         merged = session.stream(_PERIODIC_MODELS[table_name]).cast(schema)
         change.write(table_name, cluster, Span(min(edges), max(edges)), merged)
     change.remove(replaced)
+
+
+def _cover(change: Change, source: str, batch: Batch) -> None:
+    collected, empty = [*batch.collected], [*batch.empty]
+    had_lifecycles = f"has_lifecycles:{source}"
+    if collected:
+        change.set_property(had_lifecycles, "true")
+    # Pods can come and go unseen while kube-state-metrics is down, however well DCGM is scraped.
+    (empty if had_lifecycles in change.snapshot.properties else collected).extend(
+        batch.telemetry_only
+    )
+    change.cover(source, batch.cluster, collected, empty)
 
 
 def _merge_states(store: Store, change: Change, cluster: str, rows: pa.Table) -> None:
@@ -142,6 +154,7 @@ def _combined(batches: list[Batch]) -> Batch:
         readings=rows("readings"),
         collected=[span for batch in batches for span in batch.collected],
         empty=[span for batch in batches for span in batch.empty],
+        telemetry_only=[span for batch in batches for span in batch.telemetry_only],
     )
 
 

@@ -55,8 +55,8 @@ def read_window(workspace: Workspace, window: Window) -> Batch:
         row["seen_model"] = models.get((row["namespace"], row["name"]))
     readings = read_readings(window, identifier)
     seen = [*pods.seen, *(Span(state.from_at, state.to_at).widen(PERIOD) for state in states)]
-    seen += sampled_periods(samples["period_at"].to_numpy())
     collected = union(span.clip(window.span) for span in seen)
+    sampled = [span.clip(window.span) for span in sampled_periods(samples["period_at"].to_numpy())]
     return Batch(
         window.client.source.cluster,
         # A pod seen only in the margin says nothing of a window that is otherwise empty.
@@ -66,7 +66,8 @@ def read_window(workspace: Workspace, window: Window) -> Batch:
         readings=readings,
         source=window.client.source.key,
         collected=collected,
-        empty=subtract(window.span, collected),
+        empty=subtract(window.span, [*collected, *sampled]),
+        telemetry_only=[part for span in sampled for part in subtract(span, collected)],
         dropped_readings=telemetry.dropped,
         warnings=pods.warnings,
     )

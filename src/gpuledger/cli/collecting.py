@@ -36,7 +36,7 @@ class _Progress:
     def __call__(self, batch: "Batch") -> None:
         from gpuledger.metering.times import iso
 
-        for span in (*batch.collected, *batch.empty):
+        for span in batch.asked:
             self.reached[batch.source] = max(span.to_at, self.reached.get(batch.source, 0))
         if batch.source in self.reached and time.monotonic() - self._shown_at >= self._every:
             self._shown_at = time.monotonic()

@@ -83,6 +83,8 @@ def test_an_outage_is_billed_and_is_not_idle(product, job):
     unmeasured = 0 if job == "kube-state" else 0.25
     wanted = {"gpu_hours": 0.75, "unmeasured_gpu_hours": unmeasured, "idle_gpu_hours": 0}
     expect(meter(product, fleet), {"acme": wanted})
+    (status,) = product.rows("status", "--to", fleet.at(HOUR))
+    assert status["gap_hours"] == (0 if job == "nvidia-dcgm" else 0.25)
 
 
 def test_any_split_order_or_repeat_gives_the_same_rows(product):
@@ -123,6 +125,7 @@ def test_without_kube_state_metrics_pods_are_estimated_from_the_exporter(product
     near = (5.9, 6.1)
     wanted = {"gpu_hours": near, "estimated_gpu_hours": near, "utilization": 0.8}
     expect(meter(product, fleet), {"acme": wanted})
+    assert product.rows("status", "--to", fleet.at(HOUR))[0]["gaps"] == []
 
 
 def test_kube_state_metrics_scraped_without_honoured_labels(product):
