@@ -37,13 +37,14 @@ select
     (run + 1) * length as ended_at,
     'team-' || dice // 7 % $tenants as namespace,
     'job-' || md5(dice::varchar)[:10] || '-0' as name,
-    [0, 300, 600, 900][(dice // 11 % 4)::int + 1] as level
+    [0, 300, 600, 900][(dice // 11 % 4)::int + 1] as level,
+    if(dice // 13 % 4 = 0, 'low', 'normal') as priority_class
 from runs
 """
 _ALLOCATIONS = """
 select
     md5(name || node)::uuid::varchar as allocation_id, 'pod' as kind, 2::tinyint as evidence,
-    name, namespace, 'Job/' || name[:14] as owner, 'node-' || node as node,
+    name, namespace, 'Job/' || name[:14] as owner, 'node-' || node as node, priority_class,
     [{resource: 'nvidia_com_gpu', count: width}] as gpus, 'NVIDIA H100 80GB HBM3' as seen_model,
     4000 * width as cpu_millicores, 34359738368 * width as memory_bytes,
     started_at - 5 as created_at, started_at, started_at + 20 as running_at,

@@ -3,6 +3,7 @@
 import tempfile
 import threading
 import uuid
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -17,8 +18,11 @@ from gpuledger.sql import models
 time_limit_seconds: ContextVar[float | None] = ContextVar("time_limit_seconds", default=None)
 """A session opened under a limit raises `duckdb.InterruptException` once it has passed."""
 
-audit: list[str] | None = None
-"""When a list, every model's check runs with it and the model's name is added. For tests."""
+is_audited = False
+"""Run every model's check with it. For tests."""
+
+# The advised way plans a query twice, which costs a small result more than the copy does.
+warnings.filterwarnings("ignore", "Arrow output on a DB-API result makes an extra copy")
 
 
 class CheckFailed(Exception):
@@ -31,6 +35,7 @@ class Session:
     def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
         self.connection = connection
         self._defined: set[str] = set()
+        self._checked: set[str] = set()
 
     def bind(self, **values: object) -> None:
         """Models read these with `getvariable('name')`."""
@@ -56,50 +61,68 @@ class Session:
         self._defined.add(name)
 
     def define(self, name: str) -> None:
-        """Make the model, and those it reads, available to queries."""
+        """Make the model available under its name."""
         if name in self._defined:
             return
-        model = models.model(name)
-        for other in model.reads:
-            self.define(other)
-        kind = "table" if model.is_stored else "view"
-        self.connection.execute(f"create temp {kind} {name} as {model.select}")
+        kind = "table" if models.model(name).is_stored else "view"
+        self.connection.execute(f"create temp {kind} {name} as {self._query(models.model(name))}")
         self._defined.add(name)
-        if audit is not None:
-            audit.append(name)
-            self.check(name)
+        self._audit(name)
 
     def alias(self, name: str, model_name: str) -> None:
         """Let a model stand where an input table is expected."""
-        self.define(model_name)
-        self.connection.execute(f"create temp view {name} as from {model_name}")
+        self.connection.execute(f"create temp view {name} as {self._reading(model_name)}")
         self._defined.add(name)
 
     def table(self, name: str, limit: int | None = None, offset: int = 0) -> pa.Table:
-        result = self._run(name)
-        return (result if limit is None else result.limit(limit, offset)).to_arrow_table()
+        page = "" if limit is None else f" limit {limit:d} offset {offset:d}"
+        return self.connection.execute(self._reading(name) + page).to_arrow_table()
 
     def stream(self, name: str, batch_rows: int = 131072) -> pa.RecordBatchReader:
         """Read the result before the session runs anything else."""
-        return self._run(name).to_arrow_reader(batch_rows)
+        return self.connection.sql(self._reading(name)).to_arrow_reader(batch_rows)
 
     def rows(self, name: str) -> list[dict[str, Any]]:
         """DECIMAL arrives as Decimal and HUGEINT as int, so both are safe for money."""
-        result = self._run(name)
-        columns = result.columns
+        result = self.connection.execute(self._reading(name))
+        columns = [column[0] for column in result.description]
         return [dict(zip(columns, row, strict=True)) for row in result.fetchall()]
 
     def check(self, name: str) -> None:
-        self.define(name)
-        check = models.check(name)
-        for other in check.reads:
-            self.define(other)
-        if (row := self.connection.execute(check.select).fetchone()) is not None:
-            raise CheckFailed(f"the check of {name} found {row}")
+        found = self.connection.execute(self._query(models.check(name))).fetchone()
+        if found is not None:
+            raise CheckFailed(f"the check of {name} found {found}")
 
-    def _run(self, name: str) -> duckdb.DuckDBPyRelation:
-        self.define(name)
-        return self.connection.sql(f"from {name}")
+    def _reading(self, name: str) -> str:
+        return self._query(models.Model("result", f"from {name}", (name,), False))
+
+    def _query(self, model: models.Model) -> str:
+        """The model behind those it reads, as one statement: a view each is planned many times."""
+        inlined: dict[str, str] = {}
+
+        def include(name: str) -> None:
+            if name in self._defined or name in inlined:
+                return
+            if models.model(name).is_stored:
+                self.define(name)
+                return
+            for other in models.model(name).reads:
+                include(other)
+            inlined[name] = f"{name} as not materialized (\n{models.model(name).select}\n)"
+            self._audit(name)
+
+        for name in model.reads:
+            include(name)
+        return (
+            f"with {', '.join(inlined.values())} from (\n{model.select}\n)"
+            if inlined
+            else model.select
+        )
+
+    def _audit(self, name: str) -> None:
+        if is_audited and name not in self._checked:
+            self._checked.add(name)
+            self.check(name)
 
 
 class Database:

@@ -1,6 +1,8 @@
 -- Settings and macros that every model may rely on.
 set global timezone = 'UTC';
 set global parquet_metadata_cache = true;
+-- A join to up to this many scopes skips the row groups that hold none of them.
+set global dynamic_or_filter_threshold = 500;
 
 create macro day_of(instant) as instant // 86400 * 86400;
 create macro hour_of(instant) as instant // 3600 * 3600;

@@ -30,7 +30,7 @@ def product(tmp_path):
 def model_checks(request, monkeypatch):
     """Every SQL model that a test runs in-process is held to its check."""
     if not request.node.get_closest_marker("unchecked"):
-        monkeypatch.setattr(session, "audit", [])
+        monkeypatch.setattr(session, "is_audited", True)
 
 
 def pytest_configure(config):

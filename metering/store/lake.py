@@ -17,7 +17,7 @@ from gpuledger.metering.store.settings import S3
 from gpuledger.metering.times import DAY, Span, iso
 
 # One tenant's rows are adjacent in a mart, so small row groups let a query skip the others'.
-_ROW_GROUP_ROWS = {"activity": 8192, "holdings": 16384}
+_ROW_GROUP_ROWS = {"activity": 4096, "holdings": 16384}
 
 
 class File(NamedTuple):

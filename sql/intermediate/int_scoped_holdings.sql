@@ -29,7 +29,9 @@ with scoped as (
 
 select
     day_at,
-    (md5_number(to_json(scope)::varchar) >> 65)::bigint as scope_id,
+    -- The high bits keep the scopes of one namespace or account together in a sorted file.
+    (md5_number(scope.namespace || scope.account) >> 113)::bigint << 48
+        | (md5_number(to_json(scope)::varchar) >> 80)::bigint as scope_id,
     scope,
     allocation_id,
     coalesce(part, 1)::smallint as part,
