@@ -1,4 +1,6 @@
+import re
 from fractions import Fraction
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -146,3 +148,14 @@ def test_any_name_is_at_most_one_card_and_can_be_priced_by_its_sku(parts, profil
     gpu = TABLE.identify(" ".join(parts), profile)
     assert 0 < gpu.card_share <= 1
     assert TABLE.price_sku(gpu.sku) == gpu.price_skus[0]
+
+
+def test_the_manual_lists_the_table_as_it_is():
+    page = (Path(__file__).parents[2] / "docs" / "gpu-models.md").read_text()
+    examples = re.findall(r"^\| `(.+)` \| .+ \| `(.+)` \| ([\d/]+) \|$", page, re.MULTILINE)
+    assert len(examples) == 10
+    for name, sku, share in examples:
+        assert (TABLE.identify(name).sku, TABLE.identify(name).card_share) == (sku, Fraction(share))
+    for family, variants in TABLE.families().items():
+        listed = " | " + ", ".join(f"`{sku}`" for sku in variants) if variants else ""
+        assert f"`{family}`{listed}" in page

@@ -114,6 +114,8 @@ def _shown_id(job: dict[str, Any]) -> str | None:
 
 def _tres(entries: Any) -> Iterator[str]:
     for entry in entries:
+        if not re.fullmatch("[A-Za-z_]+", _text(entry["type"])):
+            raise ValueError
         name = "/".join(filter(None, (_text(entry["type"]), _text(entry.get("name"))))).lower()
         if name.startswith(("cpu", "mem", "gres/")) and entry["count"] is not None:
             count = entry["count"]
