@@ -40,19 +40,17 @@ def query(store: Store, settings: InsightSettings, text: str, span: Span) -> pa.
     # A database of its own, because locking one down cannot be undone.
     with Database(settings.store.memory_limit_mib).session() as session:
         try:
-            _require_one_select(session, text)
+            text = _one_select(session, text)
             _define_views(session, inputs, "invoice_lines" in text.lower())
-            reader = session.connection.execute(text).to_arrow_reader(65536)
-            batches, count = [], 0
-            for batch in reader:
-                batches.append(batch)
-                if (count := count + len(batch)) > MOST_ROWS:
-                    raise Refusal(f"The result has over {MOST_ROWS:,} rows. Group it or limit it.")
+            # The limit is part of the plan: a reader would let DuckDB compute all rows first.
+            result = session.connection.sql(text).limit(MOST_ROWS + 1).to_arrow_table()
         except (duckdb.Error, pa.ArrowException, OSError, UnicodeError) as error:
             raise Refusal(
                 f"{str(error).strip()}\n`gpuledger sql` alone lists the views and their columns."
             ) from None
-    return pa.Table.from_batches(batches, reader.schema).rename_columns(_apart(reader.schema.names))
+    if len(result) > MOST_ROWS:
+        raise Refusal(f"The result has over {MOST_ROWS:,} rows. Group it or limit it.")
+    return result
 
 
 def plain_rows(result: pa.Table) -> list[dict[str, Any]]:
@@ -72,10 +70,15 @@ def line_rows(invoices: list[Invoice]) -> list[dict[str, Any]]:
     ]
 
 
-def _require_one_select(session: Session, text: str) -> None:
+def _one_select(session: Session, text: str) -> str:
+    """Without its semicolon, so that it can be wrapped in a limit."""
     kinds = [statement.type for statement in session.connection.extract_statements(text)]
     if kinds != [duckdb.StatementType.SELECT]:
         raise Refusal("Give exactly one select. `gpuledger sql` only reads.")
+    encoded = text.encode()
+    starts = [at for at, _ in duckdb.tokenize(text)]
+    ends = [at for at in starts if encoded[at : at + 1] == b";" and at > starts[0]]
+    return encoded[: min(ends, default=None)].decode()
 
 
 def _define_views(session: Session, inputs: Inputs, with_invoices: bool) -> None:
@@ -100,16 +103,6 @@ def _define_views(session: Session, inputs: Inputs, with_invoices: bool) -> None
     run("set allowed_paths = ?", [[*paths, *map(glob.escape, paths)]])
     run("set enable_external_access = false")
     run("set lock_configuration = true")
-
-
-def _apart(names: list[str]) -> list[str]:
-    """A row is a mapping, so a second column of one name would hide the first."""
-    apart: list[str] = []
-    for name in names:
-        while name in apart:
-            name += "_"
-        apart.append(name)
-    return apart
 
 
 def _plain(value: Any) -> Any:

@@ -19,7 +19,7 @@ summed as (
         if(bool_or(cost is null), null, millionths(sum(cost), 3600000000000)) as idle_cost,
         min(since_at) as since_at,
         max(until_at) as until_at,
-        coalesce(arg_max(has_ended, until_at), false) as has_ended,
+        coalesce(arg_max(has_ended, until_at), false) as has_resumed,
         count(distinct since_at) as spells,
         sum(seconds) / greatest(1, count(distinct part)) as seconds,
         max(starting_seconds) as starting_seconds,
@@ -30,10 +30,20 @@ summed as (
         max(profile) as profile
     from causes
     group by all
+),
+
+finished as (
+    select distinct owner_id, allocation_id as workload_id
+    from int_held
+    join owners using (share_id)
+    where outcome is not null
 )
 
-select summed.* exclude (owner_id, share_id), tenant, cluster, namespace, sku
+select
+    summed.* exclude (owner_id, share_id, has_resumed), tenant, cluster, namespace, sku,
+    has_resumed or finished.workload_id is not null as has_ended
 from summed
 join owners using (share_id)
+left join finished on finished.owner_id = summed.owner_id and finished.workload_id = summed.workload_id
 union all by name
 from other_findings

@@ -42,9 +42,8 @@ judged as (
     select
         summed.*,
         spell = 0 and coalesce(started_at >= first_at, false) as is_first,
-        coalesce(max(if(spell > 0 and has_ended, seconds, 0)) over (
-            partition by owner_id, allocation_id, part
-        ), 0) as longest_pause,
+        max(if(spell > 0 and has_ended and seconds + 1 < getvariable('pause_seconds'), seconds, 0))
+            over (partition by owner_id, allocation_id, part) as longest_pause,
         case
             when starting_seconds > seconds / 2
                 or (is_first and has_ended and seconds < getvariable('pause_seconds'))
@@ -60,10 +59,11 @@ judged as (
     join started using (owner_id, allocation_id)
 )
 
+-- A bursty workload in a lull like its others has neither stopped nor been slow to start.
 from judged
 where seconds + 1 >= case
-    when kind = 'slow_start' then getvariable('slow_start_seconds')
+    when starting_seconds > seconds / 2 then getvariable('slow_start_seconds')
+    when kind = 'slow_start' then greatest(getvariable('slow_start_seconds'), 2 * longest_pause)
     when has_ended then getvariable('pause_seconds')
-    -- A bursty workload in a lull like its others has not stopped.
     else greatest(getvariable('idle_seconds'), least(2 * longest_pause, getvariable('pause_seconds')))
 end

@@ -1,6 +1,7 @@
 """Asks reports about facts that were built by hand."""
 
 from decimal import Decimal
+from pathlib import Path
 
 from gpuledger.metering.facts import Evidence
 from tests.facts import EPOCH, at
@@ -14,6 +15,14 @@ def ask(product, report, *more, start=0, end=4 * HOUR):
 
 def pick(rows, *columns):
     return [tuple(row[name] for name in columns) for row in rows]
+
+
+def documented(page):
+    """Run the Python example of a page in docs/, and return the names it defines."""
+    text = (Path(__file__).parents[3] / "docs" / page).read_text(encoding="utf-8")
+    names = {}
+    exec(text.split("```python")[1].split("```")[0], names)
+    return names
 
 
 def job(name, start, end, gpus, model="H100", **columns):

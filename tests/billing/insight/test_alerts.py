@@ -1,5 +1,3 @@
-import base64
-import hmac
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -7,7 +5,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from gpuledger.billing.insight import alerts, webhooks
-from tests.billing.insight.by_hand import DAY, HOUR, pick
+from tests.billing.insight.by_hand import DAY, HOUR, documented, pick
 from tests.facts import EPOCH, batch, node, pod, samples, store
 
 pytestmark = pytest.mark.unchecked
@@ -61,9 +59,9 @@ def test_waste_is_announced_once_and_signed(product, receiver):
         collect(product, end, 0)
         run(product, end)
     ((headers, body),) = receiver.got
-    signed = f"{headers['webhook-id']}.{headers['webhook-timestamp']}.".encode() + body
-    expected = base64.b64encode(hmac.digest(b"s3cret", signed, "sha256")).decode()
-    assert headers["webhook-signature"] == f"v1,{expected}"
+    is_genuine = documented("alerts.md")["is_genuine"]
+    assert is_genuine(headers, body, b"s3cret")
+    assert not is_genuine(headers, body + b" ", b"s3cret")
     alert = json.loads(body)
     assert (alert["type"], alert["tenant"], alert["data"]["idle_cost"]) == (
         "waste",

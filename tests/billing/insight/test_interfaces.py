@@ -16,7 +16,7 @@ from gpuledger.billing.insight import adhoc
 from gpuledger.billing.insight.reports import REPORTS, Ask
 from gpuledger.frames import ReportName
 from gpuledger.metering.times import Span
-from tests.billing.insight.by_hand import DAY, HOUR, pick, readings
+from tests.billing.insight.by_hand import DAY, HOUR, documented, pick, readings
 from tests.facts import EPOCH, at, batch, node, pod, samples, state, store
 from tests.product import Product
 
@@ -102,6 +102,12 @@ def test_frames_hold_decimals_and_timestamps(ledger):
         ledger.report("wast", at(0), at(DAY))
 
 
+@pytest.mark.unchecked
+def test_the_example_in_the_manual_runs(filled, monkeypatch):
+    monkeypatch.chdir(filled.config_file().parent)
+    assert documented("python.md")["idle"]["hours"].tolist() == [3, 3]
+
+
 def test_invoices_come_as_frames_and_as_a_view(product):
     product.import_jobs("1,acme,H100,1,2025-03-02T00:00:00Z,2025-03-02T01:30:00Z")
     product.run("invoice", "close", "2025-03")
@@ -118,7 +124,7 @@ def test_the_views_tie_to_usage(filled):
     query = """
         select
             (select sum(gpu_hours) from usage) as used, (select sum(energy_kwh) from usage) as kwh,
-            (select sum(gpu_cost) from workloads) as cost, (select max(until) from workloads) as last,
+            (select sum(gpu_cost) from workloads) as cost, (select max(until) from workloads) as t,
             (select sum(gpu_hours) from nodes where state = 'down') as down,
             (select count(*) from gpu_samples) as samples, (select max(value) from signals) as hot
     """
@@ -130,16 +136,16 @@ def test_the_views_tie_to_usage(filled):
 
 @pytest.mark.unchecked
 def test_sql_prints_any_value_and_only_reads(filled, monkeypatch):
-    odd = "select 1 as a, 2 as a, 'nan'::double as n, interval 90 second as i, [date '2026-01-02'] as d"
+    odd = "select 1 a, 2 a, 'nan'::double n, interval 90 second i, [date '2026-01-02'] d; -- é;"
     printed = json.loads(filled.run("sql", odd, "--format", "json"))
-    assert printed == [{"a": 1, "a_": 2, "n": None, "i": "P0M0DT90S", "d": ["2026-01-02"]}]
+    assert printed == [{"a": 1, "a_1": 2, "n": None, "i": "P0M0DT90S", "d": ["2026-01-02"]}]
     target = filled.folder / "copy.csv"
     assert "only reads" in filled.refusal("sql", f"copy usage to '{target}'")
     assert "only reads" in filled.refusal("sql", "select 1; drop view usage")
     assert "Permission" in filled.refusal("sql", f"from read_text('{filled.folder.parent}/x.txt')")
     assert "gpu_hour" in filled.refusal("sql", "select gpu_hour from usage")
     monkeypatch.setattr(adhoc, "MOST_ROWS", 10)
-    assert "over 10 rows" in filled.refusal("sql", "from range(1000000000000)")
+    assert "over 10 rows" in filled.refusal("sql", "from range(11)")
     assert not target.exists()
 
 

@@ -30,6 +30,15 @@ def test_a_long_pause_is_waste_to_the_period_and_a_short_one_is_not(product):
     assert (row["since"], row["until"]) == (at(110 * 60), at(DAY - 600))
 
 
+def test_waiting_for_a_first_request_is_no_slow_start_but_loading_data_is(product):
+    seen = samples("loader", 0, 1500, 0, device=1) + samples("loader", 1500, 4 * HOUR, 1, device=1)
+    for t in range(0, 4 * HOUR, 300):
+        seen += samples("server", t, t + 300, 0.5 * (t % 2400 == 1500))
+    pods = [pod("server", 0, 4 * HOUR), pod("loader", 0, 4 * HOUR)]
+    store(product, batch((0, 4 * HOUR), allocations=pods, states=node(0, 4 * HOUR), samples=seen))
+    assert pick(ask(product, "waste"), "workload", "kind") == [("loader", "slow_start")]
+
+
 def test_unmeasured_time_is_never_waste(product):
     working(product, (60, 0), (180, None), (240, 0))
     # Nor is "never used" claimed of a pod that may have worked while nobody looked.
@@ -40,6 +49,13 @@ def test_a_span_that_cuts_a_workload_claims_no_more_than_it_saw(product):
     working(product, (60, 0.9), (240, 0))
     rows = ask(product, "waste", start=90 * 60, end=150 * 60)
     assert pick(rows, *FOUND, "ongoing") == [("a", "idle", 1, 2, None)]
+
+
+def test_a_pod_that_has_just_finished_is_no_longer_wasting(product):
+    pods = [pod("done", 0, HOUR - 60, outcome="succeeded"), pod("on", 0, HOUR, ended=False)]
+    seen = samples("done", 0, HOUR, 0) + samples("on", 0, HOUR, 0, device=1)
+    store(product, batch((0, HOUR), allocations=pods, states=node(0, HOUR), samples=seen))
+    assert pick(ask(product, "waste"), "workload", "ongoing") == [("on", True), ("done", False)]
 
 
 def test_a_price_change_within_a_spell(product):
