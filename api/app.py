@@ -35,7 +35,7 @@ def build(store: Store, settings: LiveSettings, clock: Callable[[], int]) -> Fas
     app.state.site = site = Site(store, settings, clock)
     refusals = problems.declared(401, 403, 414, 422, 429, 503)
     for router in (usage.router, invoices.router, status.router):
-        app.include_router(router, prefix="/v1", responses=refusals)
+        app.include_router(router, responses=refusals)
     app.include_router(status.monitoring)
     portal.add_to(app)
     app.add_middleware(Envelope, site=site, explain=_explain)

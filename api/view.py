@@ -4,6 +4,7 @@ Routes and pages are given a View and never the store, so none of them can forge
 """
 
 import logging
+import re
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -84,6 +85,8 @@ class View:
         return [one.name for one in self._settings.dimensions if self.caller.sees_fleet]
 
     def span(self, start: str, end: str) -> Span:
+        # The + of an offset arrives as a space unless the client escaped it, which few think to.
+        start, end = (re.sub(r"(:\d\d) (\d\d:?\d\d)$", r"\1+\2", text) for text in (start, end))
         with _own_input():
             span = parse_span(start, end, self.zone)
         if span.seconds > (days := self.limits.range_days) * DAY:

@@ -26,7 +26,7 @@ from gpuledger.billing import ledger
 from gpuledger.billing.exports import ExportFormat, Layout
 from gpuledger.billing.invoice import Invoice
 
-router = APIRouter(tags=["invoices"])
+router = APIRouter(prefix="/v1", tags=["invoices"])
 
 Number = Annotated[str, Path(max_length=300, pattern=PRINTABLE, examples=["INV-000001"])]
 Period = Annotated[str, Path(description="A month, as YYYY-MM.", examples=["2026-09"])]

@@ -11,7 +11,7 @@ from gpuledger.api.routes.replies import Paged, listing, sliced
 from gpuledger.api.shapes import Me, Source, Status, page_of
 from gpuledger.api.site import site_of
 
-router = APIRouter(tags=["status"])
+router = APIRouter(prefix="/v1", tags=["status"])
 monitoring = APIRouter(tags=["monitoring"])
 
 

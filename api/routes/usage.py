@@ -13,7 +13,7 @@ from gpuledger.api.shapes import UsageRow, WorkloadReply, page_of, with_numbers
 from gpuledger.billing.insight.reports import REPORTS, Ask, Report
 from gpuledger.metering.usage import Question
 
-router = APIRouter(tags=["usage"])
+router = APIRouter(prefix="/v1", tags=["usage"])
 
 
 class Spanned(Parameters):
