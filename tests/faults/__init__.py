@@ -1,0 +1,1 @@
+"""Recovery from damage, failed operations, kills, races and a bad clock or network."""
