@@ -27,6 +27,7 @@ def test_a_requeued_job_on_a_real_slurm_is_billed_for_both_runs_once(product):
 
     with running_slurm() as slurm:
         product.config["sources"] = [slurm.source()]
+        product.config["collection"] = {"settle_seconds": 0}
         began = times.now()
         around = Span(began - HOUR, began + HOUR)
         quiet = gather(Span(began - 2 * HOUR, began - HOUR))
@@ -53,7 +54,7 @@ def test_a_requeued_job_on_a_real_slurm_is_billed_for_both_runs_once(product):
         elapsed = [int(n) for n in slurm.run(*states[:-1], "ElapsedRaw").split()]
         assert len(elapsed) == 2 and min(elapsed) >= 2
         assert 0 < gpu_seconds(product)["vision"] < 2 * sum(elapsed)
-        gather(around)
+        product.run("collect")
         assert gpu_seconds(product) == {"vision": 2 * sum(elapsed)}
 
         ingest(product.store(), product.settings(), *running)
@@ -65,8 +66,7 @@ def test_a_requeued_job_on_a_real_slurm_is_billed_for_both_runs_once(product):
         assert gpu_seconds(product) == {"vision": 2 * sum(elapsed)}
 
         slurm.stop("slurmdbd")
-        with pytest.raises(Refusal, match="slurmdbd is up"):
-            gather(around)
+        assert "slurmdbd is up" in product.refusal("collect")
 
 
 def standing_in(script, **settings):
