@@ -57,6 +57,7 @@ def of_month(
     as_of_at = max(month.from_at, min(month.to_at, until_at, newest_at))
     recent = Span(as_of_at - _RECENT_SECONDS, as_of_at).clip(Span(extent.from_at, newest_at))
     spent = _costs(store, settings, Span(month.from_at, as_of_at), tenant_id)
+    nothing = Decimal(0) if extent.clip(Span(month.from_at, as_of_at)).seconds else None
     left_seconds = month.to_at - as_of_at
     lately = _costs(store, settings, recent, tenant_id) if left_seconds else {}
     known_seconds = _known_seconds(snapshot, settings, recent)
@@ -65,7 +66,7 @@ def of_month(
     for name in {*spent, *budgeted}:
         if tenant_id not in (None, name) or settings.zone_of(listed.get(name)) != zone:
             continue
-        so_far, pace = spent.get(name, Decimal(0)), lately.get(name, Decimal(0))
+        so_far, pace = spent.get(name, nothing), lately.get(name, Decimal(0))
         forecast = None
         if so_far is not None and pace is not None and (known_seconds or not left_seconds):
             forecast = Fraction(so_far) + Fraction(pace) * left_seconds / (known_seconds or 1)

@@ -54,6 +54,12 @@ def test_spend_without_a_price_is_unknown_not_within_budget(product):
     assert pick([row], "budget", *FIGURES) == [(Decimal(3), "acme", None, None, None)]
 
 
+def test_a_month_without_data_is_unknown_not_within_budget(product):
+    product.config["tenants"] = [{"id": "acme", "monthly_budget": "3"}]
+    product.import_jobs(f"1,acme,H100,1,{at(0)},{at(HOUR)}")
+    assert pick(product.rows("budgets", "2025-01"), *FIGURES) == [("acme", None, None, None)]
+
+
 def test_carbon_follows_each_clusters_site_and_is_unknown_without_one(product):
     facts = {"allocations": [pod("a", 0, 3 * HOUR)], "states": node(0, 3 * HOUR)}
     facts["samples"] = samples("a", 0, 2 * HOUR, 0.9, power_watts=500)
