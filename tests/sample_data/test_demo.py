@@ -1,0 +1,118 @@
+import json
+import lzma
+import re
+import signal
+import subprocess
+import urllib.request
+from collections import Counter
+from pathlib import Path
+from typing import get_args
+
+import pytest
+from typer.testing import CliRunner
+
+from gpuledger import sample_data
+from gpuledger.billing.insight.rows import WasteKind
+from gpuledger.cli import app
+from gpuledger.metering.errors import Refusal
+from gpuledger.sample_data.replay import REGENERATE, Replay
+from tests.fleet import DAY, HOUR
+from tests.product import Product
+from tests.sample_data import scenario
+
+SEPTEMBER = ("--from", "2026-09-01", "--to", "2026-10-01")
+
+
+@pytest.fixture(scope="module")
+def running(tmp_path_factory):
+    """The demo as a user starts it, beside a settings file of their own that it must not read."""
+    product = Product(tmp_path_factory.mktemp("demo"))
+    command = product.command("demo", "--port", 0, "--keep", product.folder / "kept")
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    with subprocess.Popen(command, cwd=product.folder, text=True, **pipes) as process:
+        try:
+            printed = ""
+            while "Ctrl-C" not in printed:
+                line = process.stdout.readline()
+                # If the collector's queries have changed, this shows how to record them again.
+                assert line, printed
+                printed += line
+            yield product.folder, printed
+        finally:
+            process.send_signal(signal.SIGTERM)
+
+
+def rows(running, *words):
+    config = running[0] / "kept" / "gpuledger.yaml"
+    result = CliRunner().invoke(app, ["--config", str(config), *words, "--format", "json"])
+    assert result.exit_code == 0, result.exception
+    return json.loads(result.stdout)
+
+
+def test_it_prints_usage_waste_and_invoices_and_leaves_the_users_store_alone(running):
+    folder, printed = running
+    assert re.search(r"\naurora +11,[\d.]+ .*jupyter-thesis.*INV-000004", printed, re.DOTALL)
+    assert "warning" not in printed
+    assert sorted(path.name for path in folder.iterdir()) == ["gpuledger.yaml", "kept"]
+
+
+def test_each_printed_token_opens_the_api_for_its_role(running):
+    links = re.findall(r"(\w+) +(http://[\d.:]+)/sign-in#token=(\S+)", running[1])
+    seen = {}
+    for role, url, token in links:
+        request = urllib.request.Request(f"{url}/v1/invoices")
+        request.add_header("Authorization", f"Bearer {token}")
+        with urllib.request.urlopen(request) as reply:
+            seen[role] = len(json.load(reply)["data"])
+    assert (seen.keys(), seen["tenant"], seen["finance"]) == (
+        {"tenant", "finance", "operator"},
+        1,
+        4,
+    )
+
+
+def test_metered_hours_are_those_of_the_scenario(running):
+    """This also fails if the scenario was changed and not recorded again."""
+    held = Counter()
+    for pod in scenario.fleet().pods:
+        if pod.node == "h100-3":
+            held[pod.namespace] += len(pod.devices) * max(0, min(pod.end, 30 * DAY) - pod.start)
+    usage = rows(running, "usage", *SEPTEMBER, "--by", "namespace", "--where", "node=h100-3")
+    metered = {row["namespace"]: row["gpu_hours"] * HOUR for row in usage}
+    assert metered == pytest.approx(dict(held), abs=0.01), REGENERATE
+    assert sample_data.SACCT.read_text() == scenario.sacct(), REGENERATE
+
+
+@pytest.mark.unchecked
+def test_it_shows_every_kind_of_waste_and_spares_the_healthy(running):
+    findings = rows(running, "waste", *SEPTEMBER)
+    assert {row["kind"] for row in findings} == set(get_args(WasteKind))
+    assert not [row for row in findings if re.match(r"aurora-7b|chat-\d", row["workload"])]
+
+
+def test_its_invoices_verify(running):
+    config = running[0] / "kept" / "gpuledger.yaml"
+    assert CliRunner().invoke(app, ["--config", str(config), "verify"]).exit_code == 0
+
+
+@pytest.mark.unchecked
+def test_a_second_run_issues_nothing_new(running, product):
+    before = rows(running, "invoice", "list", "2026-09")
+    product.run("demo", "--no-serve", "--keep", running[0] / "kept")
+    assert rows(running, "invoice", "list", "2026-09") == before
+
+
+def test_it_will_not_move_into_a_folder_that_is_in_use(product):
+    assert "neither empty nor" in product.refusal("demo", "--no-serve", "--keep", product.folder)
+    assert [path.name for path in product.folder.iterdir()] == ["gpuledger.yaml"]
+
+
+def test_a_query_that_was_not_recorded_says_how_to_record_it(tmp_path):
+    (tmp_path / "empty.xz").write_bytes(lzma.compress(b""))
+    with pytest.raises(Refusal, match=re.escape(REGENERATE)):
+        Replay(tmp_path / "empty.xz")("query", {"query": "up"})
+
+
+def test_the_sample_is_under_five_megabytes():
+    files = [path for path in Path(sample_data.__file__).parent.iterdir() if path.is_file()]
+    assert sum(path.stat().st_size for path in files) < 5_000_000
