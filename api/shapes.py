@@ -156,7 +156,7 @@ class Status(TypedDict):
 
 def page_of(row: Any, name: str, measured: bool = False) -> Any:
     """The reply that lists such rows. `next` is the path of the next page, or null."""
-    fields = {"data": list[row], "next": str | None}
+    fields: dict[str, Any] = {"data": list[row], "next": str | None}
     if measured:
         fields |= {"currency": str, "coverage": Coverage}
     return _typed(name, fields)

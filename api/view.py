@@ -27,6 +27,7 @@ from gpuledger.billing.insight.reports import REPORTS, Ask
 from gpuledger.billing.invoice import Invoice
 from gpuledger.metering import coverage, dimensions, marts, timeline
 from gpuledger.metering.attribution import attribution_of
+from gpuledger.metering.coverage import Gap
 from gpuledger.metering.errors import Refusal, StoreFault
 from gpuledger.metering.scopes import read_scopes
 from gpuledger.metering.settings import MeteringSettings
@@ -144,7 +145,7 @@ class View:
         self.require(*_FLEET)
         return freshness.sources_of(self._store, self._settings)
 
-    def gaps(self, span: Span) -> "list[coverage.Gap]":
+    def gaps(self, span: Span) -> list[Gap]:
         self.require(*_FLEET)
         return coverage.gaps(self._store.snapshot(), self._settings, span, self.now_at)
 

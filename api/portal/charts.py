@@ -149,7 +149,7 @@ def _bars(series: Sequence[Series], count: int, top: float) -> Iterator[Box]:
             if height := 100 * _size(one.values[position]) / top:
                 y -= height
                 x = _middle(position, count) - width / 2
-                yield Box(one.tone, *(round(figure, 3) for figure in (x, width, y, height)))
+                yield Box(one.tone, round(x, 3), round(width, 3), round(y, 3), round(height, 3))
 
 
 def _paths(values: Sequence[Figure], top: float) -> tuple[str, str]:

@@ -41,7 +41,7 @@ def exact(quantity: Decimal | str | None) -> str:
 def number(value: Figure) -> str:
     if value is None:
         return UNKNOWN
-    if 0 < value < 0.05:
+    if 0 < float(value) < 0.05:
         return "<0.1"
     return f"{value:,.0f}" if abs(value) >= 1000 or not value else f"{value:,.1f}"
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import typer
 
+from gpuledger.api.app import build
 from gpuledger.cli import app
 from gpuledger.metering import facts, mart_schemas
 from gpuledger.settings import Settings
@@ -107,6 +108,30 @@ def _value(option):
     return "; ".join(filter(None, (choices, state)))
 
 
+def routes_page():
+    document = build(None, None, None).openapi()
+    page = (
+        f"{_MADE}# Routes\n\nThe [API](api.md) explains the parameters that most routes share, "
+        "and [access](access.md) who may use what. Bold ones are required.\n\n"
+    )
+    rows = []
+    for path, operations in document["paths"].items():
+        for method, operation in operations.items():
+            asked = [p for p in operation.get("parameters", ()) if p["in"] == "query"]
+            names = {p["name"]: p["required"] for p in asked} | _body(document, operation)
+            listed = (f"**{name}**" if needed else name for name, needed in names.items())
+            about = f"{operation['summary']} {operation.get('description', '')}"
+            rows.append((f"`{method.upper()} {path}`", about, ", ".join(listed)))
+    return page + table(("Route", "Does", "Parameters"), rows)
+
+
+def _body(document, operation):
+    if not (named := re.search(r"schemas/(\w+)", json.dumps(operation.get("requestBody")))):
+        return {}
+    schema = document["components"]["schemas"][named[1]]
+    return {f"{key} (body)": key in schema.get("required", ()) for key in schema["properties"]}
+
+
 def lake_page():
     page = (
         f"{_MADE}# Lake tables\n\nParquet files under `data_dir/lake`, one folder a table. Only "
@@ -146,6 +171,7 @@ PAGES = {
     "settings.md": settings_page,
     "settings.schema.json": settings_schema,
     "cli.md": cli_page,
+    "routes.md": routes_page,
     "lake.md": lake_page,
 }
 

@@ -1,7 +1,7 @@
 """`gpuledger serve` and `gpuledger token`."""
 
 import re
-from typing import Annotated
+from typing import Annotated, Any
 from zoneinfo import ZoneInfo
 
 import typer
@@ -74,7 +74,7 @@ def list_tokens(context: typer.Context, form: FormatOption = Format.table) -> No
     columns = ("id", "name", "role", "tenant", "status", "created_at", "expires_at", "revoked_at")
     rows = []
     for token in tokens.listing(store):
-        values = token._asdict() | {"status": token.status(now())}
+        values: dict[str, Any] = token._asdict() | {"status": token.status(now())}
         values |= {key: iso(values[key], settings.zone) for key in columns[-3:] if values[key]}
         rows.append({column: values[column] for column in columns})
     show(rows, form, columns)
