@@ -43,7 +43,7 @@ def number(value: Figure) -> str:
         return UNKNOWN
     if 0 < float(value) < 0.05:
         return "<0.1"
-    return f"{value:,.0f}" if abs(value) >= 1000 or not value else f"{value:,.1f}"
+    return f"{value:,.0f}" if abs(float(value)) >= 1000 or not value else f"{value:,.1f}"
 
 
 def compact(value: float) -> str:

@@ -103,7 +103,7 @@ def _try_prometheus(workspace: Workspace, source: PrometheusSource, now_at: int)
         fix = f"List one source for each, with its own cluster and a selector like {selector}."
         return Trial(source, [Finding("error", source.key, message, fix)], [])
     batches = list(prometheus.collect(workspace, source, span, now_at))
-    if not any(batch.collected for batch in batches):
+    if not any(batch.collected or batch.telemetry_only for batch in batches):
         message = f"{source.url} has no pods, nodes or GPU readings from {span}."
         fix = (
             "Check that it scrapes kube-state-metrics and dcgm-exporter, that the source's "

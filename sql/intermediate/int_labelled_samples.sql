@@ -3,7 +3,7 @@
 with holders as materialized (
     select
         holding_id, day_at, from_at, to_at, slices, holder,
-        split_part(holder, '/', 1) as namespace, split_part(holder, '/', 2) as pod
+        split_part(holder, '/', 1) as namespace, regexp_extract(holder, '/(.*)', 1) as pod
     from stg_holdings
     where device_count > 0 and holder != ''
 ),
