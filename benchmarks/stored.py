@@ -43,7 +43,7 @@ def close(folder, gpus):
 def usage(folder, gpus):
     """Each request is for a different tenant, so no answer can have been seen before."""
     product = month.prepared(folder.parent, gpus, month.SEPTEMBER, folder)
-    product.config["api"] = {"requests_per_minute": 100_000}
+    product.config["server"] = {"limits": {"requests_per_minute": 100_000}}
     one = _latencies(product)
     _repeat_marts(product.store(), 11)
     twelve = _latencies(product)
