@@ -41,7 +41,7 @@ def fleet(page: Asked) -> Response:
         pools=pools,
         hours={
             name: sum(row[f"{name}_gpu_hours"] for row in pools)
-            for name in ("capacity", "overallocated", *_FATES)
+            for name in ("capacity", "overallocated", "inferred", *_FATES)
         },
         costs={name: _sum(pools, f"{name}_cost") for name in ("capacity", *_FATES)},
         over_time=charts.plot(axis, series, formats.number),
@@ -61,7 +61,7 @@ def nodes(page: Asked) -> Response:
     )
     for row in page.report("capacity", "node", axis.step):
         if row["node"]:
-            hours = {name: row[f"{name}_gpu_hours"] for name in ("capacity", *_FATES)}
+            hours = {name: row[f"{name}_gpu_hours"] for name in ("capacity", "inferred", *_FATES)}
             cells[row["cluster"], row["node"]][row[axis.step]].update(hours)
     busy = None
     if shows == "utilization":
@@ -123,9 +123,12 @@ def _heat(
         notes = [f"{formats.percent(part)} {fate}" for fate, part in shares.items() if part]
         if busy is not None:
             notes.append(f"utilization {formats.percent(level)}")
+        is_inferred = busy is None and hours["inferred"] == hours["capacity"]
+        if is_inferred:
+            notes = [f"{formats.number(hours['allocated'])} GPU-hours held; its size is unknown"]
         if shares["down"]:
             tone = "bad"
-        elif shares["unobserved"] > 0.5 or (level is None and shares["allocated"]):
+        elif is_inferred or shares["unobserved"] > 0.5 or (level is None and shares["allocated"]):
             tone = "unknown"
         else:
             tone = f"heat-{min(_SHADES, 1 + int(level * _SHADES)) if level else 0}"

@@ -33,6 +33,7 @@ def test_what_has_no_price_or_telemetry_is_never_shown_as_zero(product):
     for path in ("/overview", "/usage", "/workloads/a"):
         assert "$0.00" not in pages[path].text
     assert "has no price" in pages["/overview"].text and "no telemetry" in pages["/overview"].text
+    assert "no source lists these nodes" in pages["/fleet"].text
     assert "without a price" in pages["/month-end"].text
 
 
