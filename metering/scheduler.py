@@ -26,7 +26,8 @@ class _Collector:
         self, store: Store, settings: Callable[[], MeteringSettings], after: Callable[[int], object]
     ) -> None:
         self._store, self._settings, self._after = store, settings, after
-        self._leading: ExitStack | None = None
+        self._leading = ExitStack()
+        self._is_leading: Callable[[], bool] = lambda: False
         self._watching: dict[str, tuple[KubernetesSource, Watcher]] = {}
 
     def tick(self) -> None:
@@ -37,26 +38,20 @@ class _Collector:
             log.error("Scheduled work failed: %s", refusal)
 
     def resign(self) -> None:
-        """Store what the watchers learnt since the last run: nobody can ask for it again."""
-        sources = [source for source, _ in self._watching.values()]
-        watchers = {key: watcher for key, (_, watcher) in self._watching.items()}
-        for watcher in watchers.values():
-            watcher.stop()
-        try:
-            collection.collect(self._store, self._settings(), times.now(), None, sources, watchers)
-        finally:
-            if self._leading:
-                self._leading.close()
+        with self._leading:
+            self._stop_watching(self._settings(), list(self._watching))
 
     def _leads(self) -> bool:
-        if self._leading is None:
-            leading = ExitStack()
-            try:
-                leading.enter_context(self._store.catalog.lock("schedule", 0))
-            except LockHeld:
-                return False
-            self._leading = leading
-            log.info("This process runs scheduled collection.")
+        if self._is_leading():
+            return True
+        self._is_leading = lambda: False
+        self._leading.close()
+        try:
+            self._is_leading = self._leading.enter_context(self._store.catalog.lock("schedule", 0))
+        except LockHeld:
+            self.resign()
+            return False
+        log.info("This process runs scheduled collection.")
         return True
 
     def _run(self, settings: MeteringSettings, now_at: int) -> None:
@@ -72,19 +67,22 @@ class _Collector:
 
     def _watch(self, settings: MeteringSettings) -> None:
         wanted = {s.key: s for s in settings.sources if isinstance(s, KubernetesSource)}
-        for key, (source, watcher) in list(self._watching.items()):
-            if wanted.get(key) != source:
-                watcher.stop()
-                collection.collect(
-                    self._store, settings, times.now(), None, [source], {key: watcher}
-                )
-                del self._watching[key]
+        changed = [key for key, (source, _) in self._watching.items() if wanted.get(key) != source]
+        self._stop_watching(settings, changed)
         for key in wanted.keys() - self._watching.keys():
             from gpuledger.metering.sources.kubernetes.source import Watcher
 
             watcher = Watcher(wanted[key], collection.since_at(self._store.snapshot(), wanted[key]))
             watcher.start()
             self._watching[key] = (wanted[key], watcher)
+
+    def _stop_watching(self, settings: MeteringSettings, keys: list[str]) -> None:
+        """Store what the watchers learnt since the last run: nobody can ask for it again."""
+        sources = [self._watching[key][0] for key in keys]
+        watchers = {key: self._watching.pop(key)[1] for key in keys}
+        for watcher in watchers.values():
+            watcher.stop()
+        collection.collect(self._store, settings, times.now(), None, sources, watchers)
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 import hashlib
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -53,8 +53,13 @@ class Catalog:
             yield connection
 
     @contextmanager
-    def lock(self, name: str, wait_seconds: float = LOCK_WAIT_SECONDS) -> Iterator[None]:
-        """Exclude every other thread, process and replica. A holder that dies lets go."""
+    def lock(
+        self, name: str, wait_seconds: float = LOCK_WAIT_SECONDS
+    ) -> Iterator[Callable[[], bool]]:
+        """Exclude every other thread, process and replica. A holder that dies lets go.
+
+        Yields a test of whether the lock is still held: PostgreSQL's ends with its connection.
+        """
         digest = hashlib.sha256(name.encode()).digest()[:7]
         held = LockHeld(f"Another gpuledger process is busy with '{name}'. Try again later.")
         if self.is_sqlite:
@@ -66,7 +71,7 @@ class Catalog:
             except filelock.Timeout:
                 raise held from None
             try:
-                yield
+                yield lambda: True
             finally:
                 lock.release()
             return
@@ -77,7 +82,7 @@ class Catalog:
                     raise held
                 time.sleep(0.05)
             try:
-                yield
+                yield lambda: _is_alive(connection)
             finally:
                 connection.invalidate()  # Ending the session releases the lock.
 
@@ -119,6 +124,13 @@ class Catalog:
                 f"The catalog at {place} failed: {cause}. Check that it is reachable and has "
                 "disk space, then run the command again; if it is damaged, restore a backup."
             )
+
+
+def _is_alive(connection: sa.Connection) -> bool:
+    try:
+        return not connection.invalidated and bool(connection.scalar(sa.select(1)))
+    except StoreFault:
+        return False
 
 
 def _sqlite(path: Path) -> sa.Engine:
