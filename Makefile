@@ -33,11 +33,14 @@ $(BIN)/uv:
 	$(BIN)/pip install -q uv
 
 INSTALL := $(BIN)/uv pip install -q --compile-bytecode --python $(BIN)/python -c constraints.txt
+COMPILE := $(BIN)/python -m compileall -q api billing metering sql src
 
 .venv/installed: pyproject.toml constraints.txt | $(BIN)/uv
 	$(INSTALL) -e .
+	$(COMPILE)
 	touch $@
 
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/uv
 	$(INSTALL) -e '.[dev]'
+	$(COMPILE)
 	touch $@

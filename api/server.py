@@ -99,7 +99,7 @@ def _follow(store: Store, live: LiveSettings, stopping: threading.Event) -> None
 
     while not stopping.is_set():
         try:
-            # These load pandas among others, which need not delay the first request.
+            # These load large libraries, which need not delay the first request.
             from gpuledger.billing import upkeep
             from gpuledger.metering import scheduler
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 from gpuledger.metering.errors import Refusal
-from gpuledger.metering.sources.prometheus.replies import Labels, Matrix, joined, parse
+from gpuledger.metering.sources.prometheus.replies import Labels, Matrix, Parser, joined
 from gpuledger.metering.sources.prometheus.settings import PrometheusSource
 from gpuledger.metering.sources.prometheus.transport import (
     HttpTransport,
@@ -36,6 +36,7 @@ class Client:
     def __init__(self, source: PrometheusSource, transport: Transport | None = None) -> None:
         self.source = source
         self._transport = transport or HttpTransport(source)
+        self._parser = Parser()
 
     def select(self, name: str, *matchers: str) -> str:
         """A selector for this cluster's series of a metric."""
@@ -118,7 +119,8 @@ class Client:
                 "source's url at the Prometheus API itself, and give it credentials if needed."
             )
         try:
-            envelope, matrix = parse(reply.body)
+            metric = asked.get("query", "").partition("{")[0]
+            envelope, matrix = self._parser.parse(reply.body, metric)
             if envelope["status"] == "success":
                 _check_shape(envelope, asked)
         except (ValueError, KeyError, TypeError, AttributeError, IndexError, RecursionError):

@@ -15,7 +15,7 @@ Labels = dict[str, str]
 Integers = NDArray[np.int64]
 Floats = NDArray[np.float64]
 
-_VALUES = b'"values":[['
+_SERIES, _VALUES = b'{"metric":{', b'},"values":[['
 
 
 class Matrix(NamedTuple):
@@ -43,29 +43,77 @@ class Matrix(NamedTuple):
 EMPTY = Matrix([], np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))
 
 
-def parse(body: bytes) -> tuple[dict[str, Any], Matrix]:
-    """The reply without its samples, and those samples. Raises ValueError if it is neither."""
-    # The marker cannot occur inside a JSON string, where its quotes would be escaped.
-    head, *pieces = body.split(_VALUES)
-    skeleton, texts = [head], []
-    for piece in pieces:
-        end = piece.index(b"]]")
-        texts.append(piece[:end])
-        skeleton.append(piece[end + 2 :])
-    envelope = json.loads(b'"values":null'.join(skeleton))
+class Parser:
+    """A GPU's label set comes with each of its metrics, so each set is decoded once and shared."""
+
+    def __init__(self) -> None:
+        self._label_sets: dict[bytes, Labels] = {}
+
+    def parse(self, body: bytes, metric: str = "") -> tuple[dict[str, Any], Matrix]:
+        """The reply without its samples, and those samples. Raises ValueError if it is neither.
+
+        Labels leave out the name of `metric`.
+        """
+        if (pieces := _pieces(body)) is not None:
+            envelope = _envelope(pieces.rest)
+            if envelope["data"]["result"] == []:
+                return envelope, self._read(pieces, metric)
+        envelope = _envelope(body)
+        data = envelope.get("data")
+        if not isinstance(data, dict) or data.get("resultType") != "matrix":
+            return envelope, EMPTY
+        # A proxy has laid the JSON out differently, or there are histograms among the samples.
+        series = [
+            {"metric": one["metric"], "values": one["values"]}
+            for one in data["result"] or ()
+            if one.get("values")
+        ]
+        if not series:
+            return envelope, EMPTY
+        if (pieces := _pieces(json.dumps(series, separators=(",", ":")).encode())) is None:
+            raise ValueError("its series are malformed")
+        return envelope, self._read(pieces, metric)
+
+    def _read(self, pieces: "_Pieces", metric: str) -> Matrix:
+        name, known = f'"__name__":"{metric}",'.encode(), self._label_sets
+        spellings = [text.replace(name, b"", 1) for text in pieces.labels]
+        if new := [text for text in dict.fromkeys(spellings) if text not in known]:
+            decoded = json.loads(b"[{" + b"},{".join(new) + b"}]")
+            known.update(dict(zip(new, decoded, strict=True)))
+        return _matrix([known[text] for text in spellings], pieces.samples)
+
+
+class _Pieces(NamedTuple):
+    labels: list[bytes]
+    samples: list[bytes]
+    rest: bytes
+
+
+def _pieces(body: bytes) -> _Pieces | None:
+    """Cuts a matrix that is laid out as the servers write it. None for anything else."""
+    # No marker can occur inside a JSON string, where its quotes would be escaped.
+    if _VALUES not in body:
+        return None
+    head, *series = body.split(_SERIES)
+    if not series:
+        return None
+    last = series.pop()
+    end = last.find(b"]]}", last.find(_VALUES)) + 3
+    labels, samples = [], []
+    for one in (*series, last[:end] + b","):
+        cut = one.find(_VALUES)
+        if cut < 0 or not one.endswith(b'"]]},') or one.find(b":", cut + len(_VALUES)) >= 0:
+            return None
+        labels.append(one[:cut])
+        samples.append(one[cut + len(_VALUES) : -4])
+    return _Pieces(labels, samples, head + last[end:])
+
+
+def _envelope(text: bytes) -> dict[str, Any]:
+    envelope = json.loads(text)
     if not isinstance(envelope, dict) or "status" not in envelope:
         raise ValueError("it has no status")
-    data = envelope.get("data")
-    if not isinstance(data, dict) or data.get("resultType") != "matrix":
-        return envelope, EMPTY
-    results = data["result"] or []
-    if any(result.get("values") for result in results):
-        # A proxy has laid the JSON out differently.
-        return parse(json.dumps(json.loads(body), separators=(",", ":")).encode())
-    labels = [result["metric"] for result in results if result.get("values", ()) is None]
-    if len(labels) != len(texts):
-        raise ValueError("its series and samples do not pair up")
-    return envelope, _matrix(labels, texts) if texts else EMPTY
+    return envelope
 
 
 def _matrix(labels: list[Labels], texts: list[bytes]) -> Matrix:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
@@ -36,7 +37,12 @@ def collect(
 ) -> Iterator[Batch]:
     """One batch per window, in time order. No window crosses midnight UTC."""
     client = Client(source, transport)
-    windows = ((window,) for day in span.cut(DAY) for window in _windows(client, day, now_at))
+    # A client remembers the labels it has parsed, so each window has its own.
+    windows = (
+        (replace(window, client=Client(source, transport)),)
+        for day in span.cut(DAY)
+        for window in _windows(client, day, now_at)
+    )
     return workers.run(workspace, read_window, windows, _THREADS)
 
 

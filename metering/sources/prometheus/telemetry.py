@@ -39,7 +39,7 @@ class Telemetry:
         self._window = window
         self._identifier = identifier
         self._identities: dict[Identity, int] = {}
-        self._ids_by_labels: dict[tuple[str, ...], int] = {}
+        self._ids_by_labels: dict[int, tuple[int, Labels]] = {}
         self._summaries: list[pa.Table] = []
 
     def read(self, session: Session) -> pa.Table:
@@ -111,14 +111,12 @@ class Telemetry:
         return found
 
     def _identity_id(self, labels: Labels) -> int:
-        # Each metric repeats the same label sets, and reading one is slower than recognising it.
-        labels.pop("__name__", None)
-        spelled = (*labels, *labels.values())
-        if (number := self._ids_by_labels.get(spelled)) is None:
+        # Metrics share their label sets. Keeping a set keeps its id from being used again.
+        if (known := self._ids_by_labels.get(id(labels))) is None:
             identity = self._identifier.of_device(labels)
             number = self._identities.setdefault(identity, len(self._identities))
-            self._ids_by_labels[spelled] = number
-        return number
+            known = self._ids_by_labels[id(labels)] = (number, labels)
+        return known[0]
 
     def _ratios(self, reading: metrics.Reading) -> list[_Series]:
         return [

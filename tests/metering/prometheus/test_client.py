@@ -6,6 +6,7 @@ import subprocess
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import permutations
 from urllib.parse import parse_qs
 
 import pytest
@@ -15,7 +16,7 @@ from hypothesis import strategies as st
 from gpuledger.metering.errors import Refusal
 from gpuledger.metering.sources.prometheus import client as client_module
 from gpuledger.metering.sources.prometheus.client import Client
-from gpuledger.metering.sources.prometheus.replies import parse
+from gpuledger.metering.sources.prometheus.replies import Parser
 from gpuledger.metering.sources.prometheus.settings import PrometheusSource
 from gpuledger.metering.sources.prometheus.transport import Reply
 from gpuledger.metering.times import Span
@@ -180,7 +181,8 @@ def test_mutual_tls_with_a_private_authority_on_a_real_prometheus(tmp_path, monk
             server.terminate()
 
 
-AWKWARD = st.one_of(st.text(max_size=8), st.sampled_from(['"values":[[', '"]]}', "],[", "values"]))
+MARKERS = ['},"values":[[', '{"metric":{', '"]]}', "],[", "},{", "values", "metric"]
+AWKWARD = st.one_of(st.text(max_size=8), st.sampled_from(MARKERS))
 SAMPLE = st.tuples(st.integers(0, 2**41), st.floats(allow_nan=False))
 SERIES = st.tuples(st.dictionaries(AWKWARD, AWKWARD, max_size=3), st.lists(SAMPLE, min_size=1))
 
@@ -195,11 +197,27 @@ def test_the_fast_parser_agrees_with_json(series, indented, values_first):
         pairs = [("metric", labels), ("values", [[ms / 1000, spelled(v)] for ms, v in samples])]
         result.append(dict(reversed(pairs) if values_first else pairs))
     reply = {"status": "success", "data": {"resultType": "matrix", "result": result}}
-    _, matrix = parse(json.dumps(reply, indent=1).encode() if indented else compact(reply))
+    body = json.dumps(reply, indent=1).encode() if indented else compact(reply)
+    _, matrix = Parser().parse(body)
     assert list(matrix.labels) == [labels for labels, _ in series]
     assert list(zip(matrix.series, matrix.ms, matrix.values, strict=True)) == [
         (number, *sample) for number, (_, samples) in enumerate(series) for sample in samples
     ]
+
+
+@pytest.mark.parametrize("order", list(permutations(range(3))))
+def test_histograms_among_the_samples_are_passed_over(order):
+    histograms = {"histograms": [[1, {"count": "1", "buckets": [[0, "0", "1", "1"]]}]]}
+    series = [
+        {"metric": {"a": "plain"}, "values": [[1, "2"]]},
+        {"metric": {"a": "both"}, "values": [[1, "3"]], **histograms},
+        {"metric": {"a": "histogram"}, **histograms},
+    ]
+    data = {"resultType": "matrix", "result": [series[n] for n in order]}
+    client, _ = scripted(Reply(200, compact(GOOD | {"data": data})), retries=0)
+    matrix = client.samples("up", SPAN)
+    found = zip([labels["a"] for labels in matrix.labels], matrix.values, strict=True)
+    assert dict(found) == {"plain": 2, "both": 3}
 
 
 @given(st.integers(0, 200), st.integers(0, 3), st.binary(max_size=3))
