@@ -69,16 +69,21 @@ class Client:
         return self._splitting(ask, lambda first, second: first + second, span, 15)
 
     def periods(self, query: str, span: Span) -> Matrix:
-        """The query's value at the last millisecond of each period, `$period` being its length."""
+        """The query's value at the last millisecond of each period, `$period` being its length.
+
+        A query frontend may round both ends down to whole steps. Each value is then at its
+        period's end, and must not be taken for the next period's.
+        """
 
         def ask(part: Span) -> Matrix:
             parameters = {
                 "query": query.replace("$period", f"{PERIOD}s"),
                 "start": f"{part.from_at + PERIOD - 1}.999",
-                "end": f"{part.to_at - 1}.999",
+                "end": str(part.to_at),
                 "step": str(PERIOD),
             }
-            return self.ask("query_range", parameters)[1].within(part)
+            matrix = self.ask("query_range", parameters)[1]
+            return matrix._replace(ms=matrix.ms - 1).within(part)
 
         return self._splitting(ask, joined, span, PERIOD)
 

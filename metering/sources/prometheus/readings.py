@@ -40,8 +40,9 @@ def _tables(window: Window, identifier: Identifier, span: Span) -> Iterator[pa.T
 def _metered(window: Window, meter: Meter, span: Span) -> pa.Table:
     query, scale = meter.query, 1.0
     if meter.type == "gauge":
-        # Summed, not averaged: a series that existed for one minute counts for one.
-        query, scale = f"sum_over_time(({meter.query})[$period:60s])", 60 / HOUR
+        # Summed, not averaged: a series that existed for one minute counts for one. The offset
+        # keeps every minute off the range's edges, which servers include or not as they please.
+        query, scale = f"sum_over_time(({meter.query})[$period:60s] offset 30s)", 60 / HOUR
     matrix = window.client.periods(query, span)
     seen: set[Identity] = set()
 
