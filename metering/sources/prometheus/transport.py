@@ -45,6 +45,8 @@ def http_session(source: PrometheusSource) -> requests.Session:
     """A session with the source's credentials, as they are now."""
     session = requests.Session()
     session.headers["Accept-Encoding"] = "gzip" if source.compress else "identity"
+    # A query frontend's cached answer would hide samples that came late.
+    session.headers["Cache-Control"] = "no-store"
     session.headers.update({name: reveal(value) for name, value in source.headers.items()})
     if source.bearer_token:
         session.headers["Authorization"] = f"Bearer {reveal(source.bearer_token)}"
