@@ -7,9 +7,9 @@ from pathlib import Path
 
 from benchmarks.collecting import backfill, scheduled
 from benchmarks.importing import imports
-from benchmarks.stored import close, usage
+from benchmarks.stored import close, reports, usage
 
-BENCHMARKS = {one.__name__: one for one in (backfill, scheduled, close, usage, imports)}
+BENCHMARKS = {one.__name__: one for one in (backfill, scheduled, close, usage, reports, imports)}
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("names", nargs="*", help=f"any of {', '.join(BENCHMARKS)}; by default all")

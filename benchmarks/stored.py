@@ -40,6 +40,21 @@ def close(folder, gpus):
     }
 
 
+def reports(folder, gpus):
+    """The whole month through the command line, for the fleet and for one tenant."""
+    product, report = month.prepared(folder.parent, gpus, month.SEPTEMBER, folder), {}
+    span = ("--from", "2026-09-01", "--to", "2026-10-01")
+    for name, *words in (
+        ("usage", "usage"),
+        ("capacity", "capacity"),
+        ("waste", "waste"),
+        ("tenant_waste", "waste", "--tenant", "tenant-7"),
+    ):
+        run = measured(product, *words, *span)
+        report |= {f"{name}_seconds": run.seconds, f"{name}_peak_mib": run.peak_mib}
+    return report
+
+
 def usage(folder, gpus):
     """Each request is for a different tenant, so no answer can have been seen before."""
     product = month.prepared(folder.parent, gpus, month.SEPTEMBER, folder)

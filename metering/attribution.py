@@ -93,13 +93,15 @@ class Attribution:
             rule = _Rule(position, owner, match.dedicated, span, conditions)
             self._by_prefix.setdefault((column, prefix), []).append(rule)
 
-    def shares(self, scopes: Iterable[Scope], span: Span) -> Iterator[Share]:
-        """Shares that cover every scope for the whole span, without overlap."""
+    def shares(
+        self, scopes: Iterable[Scope], span: Span, tenant: str | None = None
+    ) -> Iterator[Share]:
+        """Shares that cover every scope for the whole span without overlap, or one tenant's."""
         for scope in scopes:
             if scope.scope_id not in self._shares:
                 self._shares[scope.scope_id] = self._resolve(scope)
             for share in self._shares[scope.scope_id]:
-                if (clipped := share.span.clip(span)).seconds:
+                if tenant in (None, share.tenant) and (clipped := share.span.clip(span)).seconds:
                     yield share._replace(span=clipped)
 
     def _resolve(self, scope: Scope) -> list[Share]:

@@ -7,7 +7,7 @@ from gpuledger.metering import facts, mart_schemas
 from gpuledger.metering.partitions import by_day, day_span, integers
 from gpuledger.metering.store.lake import File
 from gpuledger.metering.store.store import Workspace
-from gpuledger.metering.times import HOUR, Span
+from gpuledger.metering.times import DAY, HOUR, Span
 from gpuledger.sql.session import Session
 
 
@@ -36,11 +36,28 @@ def build(workspace: Workspace, options: Options, days: Sequence[Day]) -> list[F
             label_keys=list(options.label_keys),
             meters_nodes=options.meters_nodes,
         )
-        written = _write(workspace, session, "scopes", days)
+        scopes = _write(workspace, session, "scopes", days)
         holdings = _write(workspace, session, "holdings", days)
         workspace.attach(session, "holdings", holdings)
         prepare_activity(session, options, [day_span(day.day_at) for day in days], HOUR)
-        return [*written, *holdings, *_write(workspace, session, "activity", days)]
+        activity = _write(workspace, session, "activity", days)
+    return [*scopes, *holdings, *activity, *_totals(workspace, days, scopes, activity)]
+
+
+def _totals(
+    workspace: Workspace, days: Sequence[Day], scopes: list[File], activity: list[File]
+) -> list[File]:
+    starts = [day.day_at for day in days]
+    ends = [day_at + DAY for day_at in starts]
+    with workspace.session() as session:
+        workspace.attach(session, "scopes", scopes)
+        workspace.attach(session, "activity", activity)
+        session.provide(
+            "steps", integers(step_id=starts, day_at=starts, from_at=starts, to_at=ends)
+        )
+        session.bind(dimensions=["starting"], bills_starting=True)
+        session.alias("shares", "stg_whole_shares")
+        return _write(workspace, session, "totals", days)
 
 
 def prepare_activity(

@@ -88,4 +88,26 @@ ACTIVITY = pa.schema(
     ]
 )
 
-SCHEMAS = {"scopes": SCOPES, "holdings": HOLDINGS, "activity": ACTIVITY}
+# Activity summed by scope and day, which answers usage for whole days without reading workloads.
+TOTALS = pa.schema(
+    [
+        ("day_at", pa.int64()),
+        ("scope_id", pa.int64()),
+        ("is_starting", pa.bool_()),
+        ("held_denominator", pa.int64()),
+        ("held", pa.decimal128(38, 0)),  # Seconds times held_numerator, while not down.
+        ("down", pa.float64()),  # Likewise, while down.
+        ("estimated", pa.float64()),  # The part of held that is estimated.
+        ("millicore_seconds", pa.decimal128(38, 0)),
+        ("memory_kib_seconds", pa.decimal128(38, 0)),
+        ("used_byte_seconds", pa.float64()),
+        ("measured_ms", pa.float64()),
+        ("idle_ms", pa.float64()),
+        ("utilization_sum", pa.float64()),  # Permille times measured_ms.
+        ("tensor_measured_ms", pa.float64()),
+        ("tensor_sum", pa.float64()),  # MHz times tensor_measured_ms.
+        ("watt_ms", pa.float64()),
+    ]
+)
+
+SCHEMAS = {"scopes": SCOPES, "holdings": HOLDINGS, "activity": ACTIVITY, "totals": TOTALS}

@@ -1,4 +1,4 @@
-"""Answers usage questions from the activity mart."""
+"""Answers usage questions from the marts."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,12 +15,15 @@ from gpuledger.metering.errors import Refusal
 from gpuledger.metering.partitions import integers
 from gpuledger.metering.scopes import provide_shares, read_scopes
 from gpuledger.metering.settings import MeteringSettings
+from gpuledger.metering.store.lake import File
+from gpuledger.metering.store.snapshot import Snapshot
 from gpuledger.metering.store.store import Store
 from gpuledger.metering.times import DAY, Span, iso, month_of, steps
 
 GIB = 2**30
 _RATE_SCALE = 10**14
 _KEYS = ("group_id", "step_id", *dimensions.OF_WORKLOAD)
+_NO_SUMS = pa.schema(dict.fromkeys(dimensions.OF_WORKLOAD, pa.string())).empty_table()
 
 
 @dataclass(frozen=True)
@@ -53,9 +56,10 @@ def measure(
     snapshot = marts.current(store, settings)
     span = question.span.clip(snapshot.extent() or Span(0, 0))
     readers = dimensions.of_share(settings)
+    scopes = read_scopes(store.lake, snapshot, span)
     priced = [
         (share._replace(span=part), rates)
-        for share in attribution_of(settings).shares(read_scopes(store.lake, snapshot, span), span)
+        for share in attribution_of(settings).shares(scopes, span, question.where.get("tenant"))
         if share.tenant is not None
         and all(readers[k](share) == v for k, v in question.where.items() if k in readers)
         for part, rates in pricer(share)
@@ -67,10 +71,16 @@ def measure(
     time_steps = _steps(span, question.by, settings)
     with store.session() as session:
         provide_shares(session, shares, settings.bill_from)
-        attach_activity(store, session, snapshot, settings, span, shares)
+        totals = _totals(snapshot, question, span, [*time_steps, *(s.span for s in shares)])
+        store.attach(session, "totals", totals)
+        if len(totals) == len(snapshot.files("activity", span)):
+            # Planning the sums of no activity would take a third of a tenant's query.
+            session.provide("int_usage_sums", _NO_SUMS)
+        else:
+            attach_activity(store, session, snapshot, settings, span, shares, totals)
         session.provide("terms", _terms(priced, [groups[key] for key in keys]))
         session.provide("steps", _by_day(time_steps, span))
-        only = {f"only_{name}": question.where.get(name) for name in dimensions.OF_WORKLOAD}
+        only = {f"only_{k}": v for k, v in question.where.items() if k in dimensions.OF_WORKLOAD}
         session.bind(dimensions=["", *question.by], **only)
         rows = session.table("usage", question.limit, question.offset)
     columns = {}
@@ -95,6 +105,14 @@ def _validate(question: Question, settings: MeteringSettings) -> None:
     for name in question.where:
         if name not in filters:
             raise Refusal(f"Cannot filter on {name[:40]!r}. Choose from: {', '.join(filters)}.")
+
+
+def _totals(snapshot: Snapshot, question: Question, span: Span, parts: list[Span]) -> list[File]:
+    """The totals of days that nothing cuts, unless the question tells workloads apart."""
+    if not {*question.by, *question.where}.isdisjoint(dimensions.OF_WORKLOAD):
+        return []
+    cut = {at // DAY * DAY for part in (span, *parts) for at in part if at % DAY}
+    return [file for file in snapshot.files("totals", span) if file.day_at not in cut]
 
 
 def _steps(span: Span, by: Sequence[str], settings: MeteringSettings) -> list[Span]:

@@ -24,6 +24,7 @@ select
     case when list_contains(getvariable('dimensions'), 'job') then job end as job,
     case when list_contains(getvariable('dimensions'), 'user') then user_name end as "user",
     case when list_contains(getvariable('dimensions'), 'node') then node end as node,
+    case when list_contains(getvariable('dimensions'), 'starting') then state = 'starting' end as is_starting,
     sum(up_seconds::hugeint * held_numerator) as held,
     sum((within - up_seconds) * held_numerator::double) as down,
     sum(if(estimated, up_seconds * held_numerator::double, 0)) as estimated,

@@ -10,7 +10,7 @@ with scaled as (
         micros * coalesce(held_rate::hugeint, 0)
             + coalesce(millicore_seconds * 1000 * core_rate::hugeint, 0)
             + coalesce(memory_kib_seconds * 1000000 // 1048576 * memory_rate::hugeint, 0) as cost
-    from int_usage_sums as sums
+    from (from int_usage_sums union all by name from int_total_sums) as sums
     join terms using (share_id)
 ),
 

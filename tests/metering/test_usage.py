@@ -1,6 +1,9 @@
+import random
+
 import pytest
 
-from tests.facts import at, batch, node, pod, samples, state, store
+from gpuledger.metering import usage
+from tests.facts import EPOCH, at, batch, node, pod, samples, state, store
 
 HOUR, DAY = 3600, 86400
 
@@ -29,6 +32,41 @@ def test_a_usage_row_can_be_checked_by_hand(morning):
     assert (row["utilization"], row["energy_kwh"], row["cpu_core_hours"]) == (0.7, 1.8, 8)
     assert row["mfu"] == pytest.approx(0.4375, abs=0.001)
     assert (row["cost"], row["idle_cost"]) == (8, 1)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_daily_totals_give_what_the_workloads_do(product, seed, monkeypatch):
+    dice = random.Random(seed)
+
+    def instant():
+        return dice.choice([dice.randrange(5) * DAY, dice.randrange(4 * DAY // 300) * 300])
+
+    pods, readings = [], []
+    for number in range(8):
+        start, end = sorted((instant(), instant()))
+        name, namespace = f"job{number}", dice.choice(["acme", "lab"])
+        more = {"running_at": EPOCH + min(start + 600, end), "cpu_millicores": 500}
+        pods.append(pod(name, start, end, 1, namespace, ended=number % 3 > 0, **more))
+        used = (dice.choice([0, 0.6]), number, namespace)
+        readings += samples(name, start, end, *used, tensor_mhz=700, power_watts=300)
+    states = node(0, 4 * DAY)[1:] + [
+        state("node", "node-0", "ready", ready, start, end)
+        for ready, start, end in [("true", 0, DAY), ("false", DAY, 90000), ("true", 90000, 4 * DAY)]
+    ]
+    store(product, batch((0, 4 * DAY), allocations=pods, states=states, samples=readings))
+    changes_hands_at = at(dice.choice([2 * DAY, 3 * DAY + HOUR]))
+    product.config["tenants"] = [
+        {"id": "new", "match": [{"namespace": "lab", "from": changes_hands_at}]}
+    ]
+    product.config["bill_from"] = dice.choice(["bound", "container_start"])
+    span = ("--from", at(dice.choice([0, 5400])), "--to", at(4 * DAY))
+
+    def answers():
+        return [product.rows("usage", *span, "--by", by) for by in ("tenant", "day,tenant")]
+
+    from_totals = answers()
+    monkeypatch.setattr(usage, "_totals", lambda *_: [])
+    assert from_totals == answers() != [[], []]
 
 
 def test_part_of_an_hour_shows_its_own_activity(morning):
