@@ -39,7 +39,7 @@ def backfill(folder, _gpus):
         "floor_seconds": floor_seconds,
         **run._asdict(),
         "times_faster": round(plain_seconds / run.seconds, 1),
-        "is_exact": got == gpu_seconds(fleet),
+        "is_exact": {name: held for name, held in got.items() if held} == gpu_seconds(fleet),
     }
 
 

@@ -4,6 +4,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from gpuledger.cli.output import warn
+from gpuledger.metering.times import Span, iso, now
+
 if TYPE_CHECKING:
     from gpuledger.metering.store.store import Store
     from gpuledger.settings import Settings
@@ -27,3 +30,13 @@ def open_store(context: typer.Context) -> "tuple[Settings, Store]":
     store = Store(settings.data_dir, settings.store)
     context.call_on_close(store.close)
     return settings, store
+
+
+def warn_of_gaps(store: "Store", settings: "Settings", span: Span) -> None:
+    from gpuledger.metering.coverage import gaps
+
+    if missing := gaps(store.snapshot(), settings, span, now()):
+        warn(
+            f"{len(missing)} span(s) have no data, first {missing[0].source} from "
+            f"{missing[0].span}. `gpuledger status --from {iso(span.from_at)}` lists them."
+        )

@@ -6,14 +6,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from gpuledger.billing.insight.reports import REPORTS, STEPS, Ask, Report
-from gpuledger.cli.context import From, TenantFilter, To, open_store
+from gpuledger.cli.context import From, TenantFilter, To, open_store, warn_of_gaps
 from gpuledger.cli.output import Format, FormatOption, note, show, warn
 from gpuledger.metering import times
 from gpuledger.metering.text import Row
 
 if TYPE_CHECKING:
-    from gpuledger.metering.store.store import Store
-    from gpuledger.settings import Settings
+    pass
 
 app = typer.Typer()
 alerts_app = typer.Typer(no_args_is_help=True, help="Send and list alerts.")
@@ -60,7 +59,7 @@ def _add(report: Report) -> None:
         _show(report, rows[:TABLE_ROWS] if is_cut else rows, names, form)
         if is_cut and len(rows) > TABLE_ROWS:
             note(f"These are the first {TABLE_ROWS} rows; --limit shows more.")
-        _warn_of_gaps(store, settings, span)
+        warn_of_gaps(store, settings, span)
 
 
 for _report in REPORTS.values():
@@ -81,7 +80,7 @@ def budgets(
     span = times.month_span(month or times.month_of(times.now(), settings.zone), settings.zone)
     report = REPORTS["budgets"]
     _show(report, report.run(store, settings, Ask(span, times.now(), tenant)), (), form)
-    _warn_of_gaps(store, settings, span)
+    warn_of_gaps(store, settings, span)
 
 
 @app.command()
@@ -188,13 +187,3 @@ def _notes(rows: Sequence[Row]) -> Iterator[str]:
         yield "activity_proxy: the job publishes no steps, so a busy GPU is taken to be productive."
     steps = {row["next_step"]: row["kind"] for row in rows if "next_step" in row}
     yield from (f"{kind}: {step}" for step, kind in steps.items())
-
-
-def _warn_of_gaps(store: "Store", settings: "Settings", span: times.Span) -> None:
-    from gpuledger.metering.coverage import gaps
-
-    if missing := gaps(store.snapshot(), settings, span, times.now()):
-        warn(
-            f"{len(missing)} span(s) have no data, first {missing[0].source} from "
-            f"{missing[0].span}. `gpuledger status` lists them."
-        )

@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from gpuledger.cli.context import From, TenantFilter, To, open_store
-from gpuledger.cli.output import Format, FormatOption, note, show, warn
+from gpuledger.cli.context import From, TenantFilter, To, open_store, warn_of_gaps
+from gpuledger.cli.output import Format, FormatOption, note, show
 from gpuledger.metering.errors import Refusal
 
 app = typer.Typer()
@@ -44,8 +44,7 @@ def usage(
     settings, store = open_store(context)
 
     from gpuledger.billing import showback
-    from gpuledger.metering.coverage import gaps
-    from gpuledger.metering.times import now, parse_span
+    from gpuledger.metering.times import parse_span
     from gpuledger.metering.usage import Question
 
     filters = {}
@@ -63,9 +62,4 @@ def usage(
     show(rows.to_pylist(), form, rows.column_names, [*names, *BRIEF, *extra])
     if form is Format.table and rows["mfu"].null_count < len(rows):
         note(f"mfu is an estimate from hardware counters. cost is in {settings.currency}.")
-    if missing := gaps(store.snapshot(), settings, span, now()):
-        first = missing[0]
-        warn(
-            f"{len(missing)} span(s) have no data, first {first.source} from {first.span}. "
-            "`gpuledger status` lists them."
-        )
+    warn_of_gaps(store, settings, span)
