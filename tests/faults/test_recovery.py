@@ -55,7 +55,7 @@ def test_postgresql_and_s3_give_the_same_invoices_and_mend_alike(place, url, und
     assert replica.usage() == site.usage()
     site.run("backup", tmp_path / "backup")
 
-    (evidence,), mart = stored(site, "evidence"), stored(site, "activity")[0]
+    (evidence,), mart = stored(site, "evidence"), stored(site, "totals")[0]
     spoil(replica.data / "cache" / mart.path)
     bucket(store["s3"]).delete_file(f"{store['s3']['url'][5:]}/{evidence.path}")
     assert f"{evidence.path} is missing" in replica.refusal("verify")
