@@ -1,7 +1,7 @@
 """The efficiency reports, `gpuledger alerts` and `gpuledger sql`."""
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -10,9 +10,6 @@ from gpuledger.cli.context import From, TenantFilter, To, open_store, warn_of_ga
 from gpuledger.cli.output import Format, FormatOption, note, show, warn
 from gpuledger.metering import times
 from gpuledger.metering.text import Row
-
-if TYPE_CHECKING:
-    pass
 
 app = typer.Typer()
 alerts_app = typer.Typer(no_args_is_help=True, help="Send and list alerts.")
