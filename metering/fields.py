@@ -22,12 +22,12 @@ from gpuledger.metering.times import ALWAYS, FIRST_YEAR, LAST_YEAR, Span, instan
 
 
 class Section(BaseModel):
+    # The reference pages read the docstrings of fields. Pydantic would do so on every start.
     model_config = ConfigDict(
         extra="forbid",
         frozen=True,
         populate_by_name=True,
         coerce_numbers_to_str=True,
-        use_attribute_docstrings=True,
         defer_build=True,
     )
 

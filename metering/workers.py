@@ -2,7 +2,8 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Executor, ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
 from itertools import chain, islice
 from pathlib import Path
@@ -37,12 +38,9 @@ def run(
     if len(first) < 2 or (address is None and threads == 1):
         yield from (task(workspace, *each) for each in everything)
     elif address is None:
-        pool = ThreadPoolExecutor(threads)
-        try:
+        with thread_pool(threads) as pool:
             started = (pool.submit(task, workspace, *each) for each in everything)
             yield from (future.result() for future in _ahead(started, threads))
-        finally:
-            pool.shutdown(cancel_futures=True)
     else:
         place = (workspace.data_dir, workspace.settings.model_dump_json())
         with _connect(address) as client:
@@ -52,6 +50,16 @@ def run(
             )
             ahead = 2 * sum(client.nthreads().values())
             yield from (_result(future, address) for future in _ahead(sent, ahead))
+
+
+@contextmanager
+def thread_pool(count: int) -> Iterator[Executor]:
+    """What they have not begun by the end is dropped."""
+    pool = ThreadPoolExecutor(count)
+    try:
+        yield pool
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def _ahead(futures: Iterator[Result], count: int) -> Iterator[Result]:

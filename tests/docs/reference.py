@@ -1,16 +1,20 @@
 """Writes the reference pages from the code: `python -m tests.docs.reference`."""
 
+import ast
 import inspect
 import json
 import re
 from enum import EnumType
+from itertools import pairwise
 from pathlib import Path
 
 import typer
+from pydantic.json_schema import GenerateJsonSchema
 
 from gpuledger.api.app import build
 from gpuledger.cli import app
 from gpuledger.metering import facts, mart_schemas
+from gpuledger.metering.fields import Section
 from gpuledger.settings import Settings
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -24,12 +28,27 @@ def table(header, rows):
     return line(header) + "|---" * len(header) + "|\n" + "".join(map(line, rows))
 
 
+class _Described(GenerateJsonSchema):
+    """Describes each field by the docstring under it."""
+
+    def model_schema(self, schema):
+        model, described = schema["cls"], super().model_schema(schema)
+        for owner in reversed([one for one in model.__mro__ if issubclass(one, Section)]):
+            for above, below in pairwise(ast.parse(inspect.getsource(owner)).body[0].body):
+                if isinstance(above, ast.AnnAssign) and isinstance(below, ast.Expr):
+                    key = model.model_fields[above.target.id].alias or above.target.id
+                    described["properties"][key]["description"] = inspect.cleandoc(
+                        below.value.value
+                    )
+        return described
+
+
 def settings_schema():
-    return json.dumps(Settings.model_json_schema(), indent=1) + "\n"
+    return json.dumps(Settings.model_json_schema(schema_generator=_Described), indent=1) + "\n"
 
 
 def settings_page():
-    schema = Settings.model_json_schema()
+    schema = json.loads(settings_schema())
     page = (
         f"{_MADE}# Settings\n\nThe file is `gpuledger.yaml`, or what `--config` or "
         "`GPULEDGER_CONFIG` names. An unknown key is an error, and numbers are read as the "

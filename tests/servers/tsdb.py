@@ -23,12 +23,14 @@ class Series(NamedTuple):
 
 
 @contextmanager
-def server(folder: Path, kind: str = "prometheus", flags: Iterable[str] = ()) -> Iterator[str]:
+def server(
+    folder: Path, kind: str = "prometheus", flags: Iterable[str] = (), config: str = "global: {}"
+) -> Iterator[str]:
     """Yield the URL of a server that keeps its data in `folder`."""
     folder.mkdir(parents=True, exist_ok=True)
     address = f"127.0.0.1:{free_port()}"
     if kind == "prometheus":
-        (folder / "prometheus.yml").write_text("global: {}\n")
+        (folder / "prometheus.yml").write_text(config)
         command = [
             require("prometheus"),
             f"--config.file={folder}/prometheus.yml",

@@ -3,8 +3,9 @@
 import re
 from typing import NamedTuple
 
+from gpuledger.metering.sources.prometheus.client import Vector
 from gpuledger.metering.sources.prometheus.replies import Labels
-from gpuledger.metering.sources.prometheus.window import Window
+from gpuledger.metering.sources.prometheus.window import Window, own
 
 _EXPORTER_POD = re.compile(r"dcgm-exporter|metrics-exporter")
 
@@ -21,8 +22,9 @@ class Identity(NamedTuple):
 
 
 class Identifier:
-    def __init__(self, window: Window, nodes_of_pods: dict[str, str]) -> None:
-        self._nodes_of_pods = nodes_of_pods
+    def __init__(self, window: Window, pod_infos: Vector) -> None:
+        places = sorted((own(labels, "pod"), own(labels, "node")) for labels, _ in pod_infos)
+        self._nodes_of_pods = {pod: node for pod, node in places if node}
         targets = window.constants("up", ("instance", "pod"), 'pod!=""')
         self._targets = {(labels.get("instance"), labels.get("pod")) for labels, _ in targets}
 

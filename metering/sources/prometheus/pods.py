@@ -8,6 +8,7 @@ from typing import Any
 from gpuledger.metering import labels as label_keys
 from gpuledger.metering.errors import Refusal
 from gpuledger.metering.facts import Evidence
+from gpuledger.metering.sources.prometheus.client import Vector
 from gpuledger.metering.sources.prometheus.pod_requests import Requests
 from gpuledger.metering.sources.prometheus.replies import Labels, Matrix, group_ends, group_starts
 from gpuledger.metering.sources.prometheus.window import Window, own, prefixed, sampled_periods
@@ -33,9 +34,14 @@ class _Life:
         return self.listed_at > (self.active_at or 0)
 
 
+def pod_infos(window: Window) -> Vector:
+    by = ("uid", "pod", "node", "priority_class", "created_by_kind", "created_by_name")
+    return window.constants("kube_pod_info", by)
+
+
 class Pods:
-    def __init__(self, window: Window) -> None:
-        self._window = window
+    def __init__(self, window: Window, infos: Vector) -> None:
+        self._window, self._infos = window, infos
         self._lives: dict[str, _Life] = {}
         self.rows: list[dict[str, Any]] = []
         self.warnings: list[str] = []
@@ -57,7 +63,7 @@ class Pods:
             life.active_at = max(life.active_at or 0, last_at)
             if labels["phase"] == "Running":
                 life.first_running_at = min(life.first_running_at or first_at, first_at)
-        if not window.selector("kube_pod_status_phase") and window.constants("kube_pod_info", ()):
+        if not window.selector("kube_pod_status_phase") and self._infos:
             raise Refusal(
                 f"{window.client.source.url} has kube_pod_info but no kube_pod_status_phase, so "
                 "pods' ends are unknown. Stop dropping that metric from kube-state-metrics."
@@ -75,8 +81,7 @@ class Pods:
 
     def _describe(self) -> None:
         window = self._window
-        by = ("uid", "node", "priority_class", "created_by_kind", "created_by_name")
-        for labels, _ in window.constants("kube_pod_info", by):
+        for labels, _ in self._infos:
             self._note(labels, "node", own(labels, "node"))
             self._note(labels, "priority_class", labels.get("priority_class"))
             self._note(labels, "owner", _owner(labels, "created_by"))

@@ -34,6 +34,11 @@ class Matrix(NamedTuple):
     def within(self, span: Span) -> "Matrix":
         return self.where((self.ms >= span.from_at * 1000) & (self.ms < span.to_at * 1000))
 
+    def peaks(self, seconds: int) -> "Matrix":
+        starts = group_starts(self.series, self.ms // (seconds * 1000))
+        values = np.maximum.reduceat(self.values, starts)
+        return Matrix(self.labels, self.series[starts], self.ms[starts], values)
+
     def usual_gap_ms(self) -> int:
         """The scrape interval, or Prometheus's default if no series has two samples."""
         gaps = np.diff(self.ms[:200_000])[np.diff(self.series[:200_000]) == 0]

@@ -66,6 +66,8 @@ class PrometheusSource(SourceSettings):
     """How often a failed or partial reply is asked for again."""
     compress: bool = False
     """Ask for compressed replies: less traffic, but about twice the server's work."""
+    remote_read: bool = True
+    """Fetch a large fleet's samples by remote read, where the server is Prometheus itself."""
     retention_days: float | None = Field(default=None, gt=0)
     """How long the server keeps samples. By default the server is asked."""
     ignore_warnings: Sequence[Name] = ()

@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import replace
+from concurrent.futures import Executor
+from functools import cache
 from typing import Any
 
 import pyarrow as pa
@@ -10,11 +11,13 @@ import pyarrow as pa
 from gpuledger.metering import facts, workers
 from gpuledger.metering.facts import Batch, Evidence
 from gpuledger.metering.gpus.table import GpuTable
-from gpuledger.metering.sources.prometheus import metrics
+from gpuledger.metering.sources.prometheus import metrics, remote_read
 from gpuledger.metering.sources.prometheus.client import Client
 from gpuledger.metering.sources.prometheus.devices import Identifier
-from gpuledger.metering.sources.prometheus.pods import Pods
+from gpuledger.metering.sources.prometheus.gauges import Gauges
+from gpuledger.metering.sources.prometheus.pods import Pods, pod_infos
 from gpuledger.metering.sources.prometheus.readings import read_readings
+from gpuledger.metering.sources.prometheus.remote_read import RemoteReader
 from gpuledger.metering.sources.prometheus.settings import PrometheusSource
 from gpuledger.metering.sources.prometheus.states import State, read_states
 from gpuledger.metering.sources.prometheus.telemetry import Telemetry
@@ -23,9 +26,10 @@ from gpuledger.metering.sources.prometheus.window import MARGIN_SECONDS, Window,
 from gpuledger.metering.store.store import Workspace
 from gpuledger.metering.times import DAY, HOUR, PERIOD, Span, subtract, union
 
-_SAMPLES_PER_REPLY = 800_000
+REMOTE_READ_FROM_SAMPLES = 100_000
+_SAMPLES_PER_REPLY = 1_600_000
 _WINDOW_SECONDS = (DAY, 12 * HOUR, 6 * HOUR, 3 * HOUR, 2 * HOUR, HOUR, 1800, 900, 600, PERIOD)
-_THREADS = 3
+_THREADS = 2
 
 
 def collect(
@@ -36,30 +40,28 @@ def collect(
     transport: Transport | None = None,
 ) -> Iterator[Batch]:
     """One batch per window, in time order. No window crosses midnight UTC."""
-    client = Client(source, transport)
-    # A client remembers the labels it has parsed, so each window has its own.
-    windows = (
-        (replace(window, client=Client(source, transport)),)
-        for day in span.cut(DAY)
-        for window in _windows(client, day, now_at)
-    )
-    return workers.run(workspace, read_window, windows, _THREADS)
+    return workers.run(workspace, read_window, _windows(source, span, now_at, transport), _THREADS)
 
 
 def read_window(workspace: Workspace, window: Window) -> Batch:
-    pods = Pods(window)
-    identifier = Identifier(
-        window, {row["name"]: row["node"] for row in pods.rows if "node" in row}
-    )
-    states = read_states(window)
-    telemetry = Telemetry(window, identifier)
+    """Pods and GPUs are fetched by other threads, so that the server works while this one does."""
+    with workers.thread_pool(1) as for_pods, workers.thread_pool(_THREADS) as for_gpus:
+        return _batch(workspace, window, for_pods, Gauges(window, for_gpus))
+
+
+def _batch(workspace: Workspace, window: Window, helper: Executor, gauges: Gauges) -> Batch:
+    infos = pod_infos(window)
+    lives = helper.submit(Pods, window, infos)
+    identifier = Identifier(window, infos)
+    later = helper.submit(read_states, window), helper.submit(read_readings, window, identifier)
+    telemetry = Telemetry(gauges, identifier)
     with workspace.session() as session:
         samples = telemetry.read(session)
         devices = [_devices_state(row, window.span) for row in session.rows("stg_node_devices")]
         models = {(r["namespace"], r["pod"]): r["model"] for r in session.rows("stg_holder_models")}
+    pods, states, readings = lives.result(), later[0].result(), later[1].result()
     for row in pods.rows:
         row["seen_model"] = models.get((row["namespace"], row["name"]))
-    readings = read_readings(window, identifier)
     seen = [*pods.seen, *(Span(state.from_at, state.to_at).widen(PERIOD) for state in states)]
     collected = union(span.clip(window.span) for span in seen)
     sampled = [span.clip(window.span) for span in sampled_periods(samples["period_at"].to_numpy())]
@@ -79,21 +81,37 @@ def read_window(workspace: Workspace, window: Window) -> Batch:
     )
 
 
-def _windows(client: Client, day: Span, now_at: int) -> Iterator[Window]:
-    """Cut a day so that no reply is much larger than `_SAMPLES_PER_REPLY`."""
-    names = client.metric_names(Span(day.from_at - MARGIN_SECONDS, day.to_at + MARGIN_SECONDS))
-    whole = Window(client, names, day, now_at)
+def _windows(
+    source: PrometheusSource, span: Span, now_at: int, transport: Transport | None
+) -> Iterator[tuple[Window]]:
+    """Cut each day so that no reply is much larger than `_SAMPLES_PER_REPLY`."""
+    client = Client(source, transport)
+    external_labels = cache(lambda: remote_read.external_labels(source))
+    for day in span.cut(DAY):
+        names = client.metric_names(Span(day.from_at - MARGIN_SECONDS, day.to_at + MARGIN_SECONDS))
+        per_second = _samples_per_second(Window(client, names, day, now_at))
+        fitting = max(_SAMPLES_PER_REPLY / per_second, PERIOD)
+        seconds = next(size for size in _WINDOW_SECONDS if size <= fitting)
+        for part in [day] if day.seconds <= fitting else day.cut(seconds):
+            is_large = per_second * part.seconds >= REMOTE_READ_FROM_SAMPLES
+            added = external_labels() if is_large and source.remote_read and not transport else None
+            # Clients and readers remember the labels they have parsed, so each window has its own.
+            reader = None if added is None else RemoteReader(source, added)
+            yield (Window(Client(source, transport), names, part, now_at, reader),)
+
+
+def _samples_per_second(day: Window) -> float:
+    """Of the largest metric, in the middle of the day."""
+    middle_at = day.span.from_at + day.span.seconds // 2
     candidates = [*metrics.UTILIZATION.factors, *metrics.ENGINE.factors, "kube_pod_info"]
-    counts = [0.0]
-    if day.seconds > PERIOD:
-        middle_at = day.from_at + day.seconds // 2
-        for selector in filter(None, map(whole.selector, candidates)):
-            query = f"sum(count_over_time({selector}[$span]))"
-            counts += [n for _, n in client.vector(query, Span(middle_at - PERIOD, middle_at))]
-    fitting = _SAMPLES_PER_REPLY * PERIOD / max(*counts, 1)
-    seconds = next((size for size in _WINDOW_SECONDS if size <= fitting), PERIOD)
-    for span in [day] if day.seconds <= seconds else day.cut(seconds):
-        yield Window(client, names, span, now_at)
+
+    def count(selector: str) -> float:
+        query = f"sum(count_over_time({selector}[$span]))"
+        return sum(n for _, n in day.client.vector(query, Span(middle_at - PERIOD, middle_at)))
+
+    selectors = filter(None, map(day.selector, candidates)) if day.span.seconds > PERIOD else ()
+    with workers.thread_pool(_THREADS) as pool:
+        return max([1, *pool.map(count, selectors)]) / PERIOD
 
 
 _BUILT_IN_GPUS = GpuTable()

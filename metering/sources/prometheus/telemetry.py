@@ -9,6 +9,7 @@ from gpuledger.metering import facts
 from gpuledger.metering.partitions import conform
 from gpuledger.metering.sources.prometheus import metrics
 from gpuledger.metering.sources.prometheus.devices import Identifier, Identity
+from gpuledger.metering.sources.prometheus.gauges import Gauges
 from gpuledger.metering.sources.prometheus.replies import (
     EMPTY,
     Integers,
@@ -17,13 +18,11 @@ from gpuledger.metering.sources.prometheus.replies import (
     group_ends,
     group_starts,
 )
-from gpuledger.metering.sources.prometheus.window import Window
-from gpuledger.metering.times import PERIOD
+from gpuledger.metering.times import DAY, PERIOD
 from gpuledger.sql.session import Session
 
 # An idle card sits below this. One that reports it while its tensor cores work has a stuck clock.
 _STUCK_CLOCK_MHZ = 400
-_AMD_SHADER_CLOCK = 'clock_type=~"(?i).*system|",clock_index=~"0|"'
 
 
 class _Series(NamedTuple):
@@ -34,9 +33,9 @@ class _Series(NamedTuple):
 
 
 class Telemetry:
-    def __init__(self, window: Window, identifier: Identifier) -> None:
+    def __init__(self, gauges: Gauges, identifier: Identifier) -> None:
         self.dropped = 0
-        self._window = window
+        self._gauges = gauges
         self._identifier = identifier
         self._identities: dict[Identity, int] = {}
         self._ids_by_labels: dict[int, tuple[int, Labels]] = {}
@@ -68,7 +67,7 @@ class Telemetry:
         """
 
         def keys(identity_ids: Integers, seconds: Integers) -> Integers:
-            return identity_ids << 32 | seconds // PERIOD
+            return identity_ids * (DAY // PERIOD) + seconds % DAY // PERIOD
 
         rows = pa.concat_tables(engine)
         known = keys(rows["identity_id"].to_numpy(), rows["period_at"].to_numpy())
@@ -79,7 +78,7 @@ class Telemetry:
         for one in peaks:
             seen = keys(one.identity_ids[one.matrix.series], one.matrix.ms // 1000)
             busy = seen[one.matrix.values >= 0.05]
-            if not (np.isin(seen, known).all() and np.isin(busy, working).all()):
+            if not (_includes(known, seen) and _includes(working, busy)):
                 return True
         return is_spoiled
 
@@ -89,17 +88,9 @@ class Telemetry:
         ]
 
     def _fetch(self, reading: metrics.Reading, peaks: bool = False) -> list[_Series]:
-        window, found = self._window, []
-        for name, factor in reading.factors.items():
-            matchers = [_AMD_SHADER_CLOCK] if name.endswith("gpu_clock") else []
-            if (selector := window.selector(name, *matchers)) is None:
-                continue
-            if peaks:
-                matrix = window.client.periods(
-                    f"max_over_time({selector}[$period])", window.periods
-                )
-            else:
-                matrix = window.client.samples(selector, window.periods)
+        found = []
+        for name, matrix in self._gauges.of(reading, peaks).items():
+            factor = reading.factors[name]
             if name == "DCGM_FI_DEV_GPU_UTIL_RATIO" and _is_percent(matrix):
                 factor = 0.01
             values = matrix.values if factor == 1 else matrix.values * factor
@@ -149,6 +140,10 @@ class Telemetry:
 
     def _summarise(self, reading: str, found: list[_Series]) -> None:
         self._summaries += [_summary(reading, one) for one in found]
+
+
+def _includes(keys: Integers, wanted: Integers) -> bool:
+    return bool(np.isin(wanted, keys, kind="table").all())
 
 
 def _summary(reading: str, one: _Series) -> pa.Table:

@@ -1,12 +1,15 @@
 """Carries one request to the server and brings back the bytes of its reply."""
 
+import io
 import time
-from collections.abc import Mapping
-from typing import NamedTuple, Protocol
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, NamedTuple, Protocol
 
 import requests
 import urllib3
 from requests.auth import AuthBase, HTTPBasicAuth
+from urllib3.util import wait_for_read
 
 from gpuledger.metering.errors import Refusal
 from gpuledger.metering.fields import reveal
@@ -21,6 +24,13 @@ WHOLE_AND_RAW = {
     "deny_partial_response": "1",
     "nocache": "1",
 }
+_READING = {
+    "Content-Type": "application/x-protobuf",
+    "Content-Encoding": "snappy",
+    "Accept-Encoding": "identity",
+    "X-Prometheus-Remote-Read-Version": "0.1.0",
+}
+_PIECE_BYTES = 2**20
 
 
 class Transient(Refusal):
@@ -76,10 +86,46 @@ class HttpTransport:
         self._source = source
 
     def __call__(self, path: str, parameters: Mapping[str, str]) -> Reply:
-        source = self._source
+        fields = {**parameters, **WHOLE_AND_RAW}
+        method, place = ("POST", "data") if path.startswith("query") else ("GET", "params")
+        with self._exchange(method, path, **{place: fields}) as (response, deadline):
+            pieces = iter(lambda: response.raw.read1(_PIECE_BYTES, decode_content=True), b"")
+            return Reply(response.status_code, _whole(pieces, deadline))
+
+    def remote_read(self, request: bytes) -> bytes:
+        """The stream that answers a compressed ReadRequest."""
+        with self._exchange("POST", "read", data=request, headers=_READING) as (response, deadline):
+            kind = response.headers.get("Content-Type", "")
+            if response.status_code != 200 or "ChunkedReadResponse" not in kind:
+                raise Refusal(f"it answered {response.status_code} with {kind[:80]!r}")
+            # A stream has no last frame, so only HTTP can tell that it is whole.
+            if not response.raw.chunked and response.raw.length_remaining is None:
+                raise Refusal("its reply has no length")
+            if socket_file := response.raw._fp.fp:  # type: ignore[union-attr]
+                buffered = io.BufferedReader(_Unhurried(socket_file, deadline), _PIECE_BYTES)
+                response.raw._fp.fp = buffered  # type: ignore[union-attr]
+            return _whole(iter(lambda: response.raw.read(_PIECE_BYTES), b""), deadline)
+
+    @contextmanager
+    def _exchange(
+        self, method: str, path: str, **content: Any
+    ) -> Iterator[tuple[requests.Response, float]]:
+        source, limit = self._source, self._source.timeout_seconds
+        deadline = time.monotonic() + limit
         try:
-            with http_session(source) as session:
-                return self._exchange(session, path, {**parameters, **WHOLE_AND_RAW})
+            with (
+                http_session(source) as session,
+                session.request(
+                    method,
+                    f"{source.url}/api/v1/{path}",
+                    timeout=(min(limit, 10), limit),
+                    stream=True,
+                    allow_redirects=False,  # A redirect would take the headers' secrets elsewhere.
+                    verify=session.verify,  # On the session alone, the environment overrides it.
+                    **content,
+                ) as response,
+            ):
+                yield response, deadline
         except (requests.exceptions.InvalidHeader, UnicodeError):
             # The library's message would quote the secret.
             raise Refusal(
@@ -97,30 +143,47 @@ class HttpTransport:
                 f"({source.timeout_seconds:g})."
             ) from None
 
-    def _exchange(self, session: requests.Session, path: str, fields: dict[str, str]) -> Reply:
-        limit = self._source.timeout_seconds
-        deadline = time.monotonic() + limit
-        is_query = path.startswith("query")
-        with session.request(
-            "POST" if is_query else "GET",
-            f"{self._source.url}/api/v1/{path}",
-            data=fields if is_query else None,
-            params=None if is_query else fields,
-            timeout=(min(limit, 10), limit),
-            stream=True,
-            allow_redirects=False,  # A redirect would take the headers' secrets elsewhere.
-            verify=session.verify,  # Given only on the session, the environment overrides it.
-        ) as response:
-            pieces, size = [], 0
-            # The socket's timeout is per read, so a trickle would never trip it.
-            while piece := response.raw.read1(2**20, decode_content=True):
-                pieces.append(piece)
-                size += len(piece)
-                if size > MOST_REPLY_BYTES:
-                    raise TooLarge(f"the reply is over {MOST_REPLY_BYTES // 2**20} MiB")
-                if time.monotonic() > deadline:
-                    raise TimeoutError("timed out")
-            return Reply(response.status_code, b"".join(pieces))
+
+class _Unhurried(io.RawIOBase):
+    """Prometheus sends each series by itself. Waking for each would cost more than decoding it."""
+
+    def __init__(self, socket_file: io.BufferedReader, deadline: float) -> None:
+        self._file, self._deadline = socket_file, deadline
+        self._is_drained = False
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        if self._is_drained:
+            time.sleep(0.01)
+        _check(self._deadline)
+        piece = self._file.read1(len(buffer))
+        buffer[: len(piece)] = piece
+        # TLS gives one record at a time, however much is waiting.
+        self._is_drained = not wait_for_read(self._file, 0)  # type: ignore[arg-type]
+        return len(piece)
+
+    def close(self) -> None:
+        self._file.close()
+        super().close()
+
+
+def _whole(pieces: Iterable[bytes], deadline: float) -> bytes:
+    kept, size = [], 0
+    for piece in pieces:
+        kept.append(piece)
+        size += len(piece)
+        if size > MOST_REPLY_BYTES:
+            raise TooLarge(f"the reply is over {MOST_REPLY_BYTES // 2**20} MiB")
+        _check(deadline)
+    return b"".join(kept)
+
+
+def _check(deadline: float) -> None:
+    # The socket's timeout is per read, so a trickle would never trip it.
+    if time.monotonic() > deadline:
+        raise TimeoutError("timed out")
 
 
 def _cause(error: BaseException) -> str:

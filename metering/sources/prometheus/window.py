@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpuledger.metering.sources.prometheus.client import Client, Vector
+from gpuledger.metering.sources.prometheus.remote_read import RemoteReader
 from gpuledger.metering.sources.prometheus.replies import EMPTY, Integers, Labels, Matrix
 from gpuledger.metering.times import PERIOD, Span, union
 
@@ -21,6 +22,7 @@ class Window:
     names: Mapping[str, str]
     span: Span
     now_at: int
+    reader: RemoteReader | None = None
 
     @property
     def periods(self) -> Span:
@@ -40,8 +42,20 @@ class Window:
         return self.client.select(name, *matchers) if name else None
 
     def samples(self, span: Span, metric: str, *matchers: str) -> Matrix:
-        selector = self.selector(metric, *matchers)
-        return self.client.samples(selector, span) if selector else EMPTY
+        if (name := self.names.get(metric.lower())) is None:
+            return EMPTY
+        if self.reader and (read := self.reader.samples(span, name, *matchers)) is not None:
+            return read
+        return self.client.samples(self.client.select(name, *matchers), span)
+
+    def peaks(self, metric: str) -> Matrix:
+        """Each series' greatest sample in each period."""
+        if (name := self.names.get(metric.lower())) is None:
+            return EMPTY
+        if self.reader and (read := self.reader.samples(self.periods, name)) is not None:
+            return read.peaks(PERIOD)
+        query = f"max_over_time({self.client.select(name)}[$period])"
+        return self.client.periods(query, self.periods)
 
     def constants(
         self, metric: str, by: tuple[str, ...] | None, *matchers: str, pick: str = "max"

@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so that --help is quick."""
 
+import atexit
 import gc
 import os
 import sys
@@ -62,6 +63,10 @@ def main() -> None:
     # Imports and label parsing make many small objects and few cycles; collecting them at the
     # default pace takes a fifth of a command's time.
     gc.set_threshold(100_000, 10, 100)
+    # Python would otherwise walk every object on its way out.
+    atexit.register(gc.freeze)
+    # Nothing here multiplies matrices, and idle BLAS threads spin.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         app(prog_name="gpuledger")
     except Refusal as refusal:

@@ -55,7 +55,7 @@ def answering(status, body, headers=()):
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             form = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-            requests.append((self.headers, parse_qs(form.decode())))
+            requests.append((self.headers, parse_qs(form.decode(errors="replace"))))
             self.send_response(status)
             for pair in headers:
                 self.send_header(*pair)
