@@ -6,7 +6,7 @@ from prometheus_api_client import MetricRangeDataFrame, PrometheusConnect
 
 from benchmarks import month
 from benchmarks.process import measured, timed
-from gpuledger.metering.times import DAY, Span, iso
+from gpuledger.metering.times import DAY, Span
 from tests.fleet import FOREVER, HOUR, Fleet, Node, Pod, busy_fleet, gpu_seconds, watching
 from tests.product import Product
 
@@ -47,6 +47,7 @@ def scheduled(folder, gpus):
     """A run late in the day, with nothing before that day and with 29 days before it.
 
     Every pod is as old as the month. A run reads the new five minutes and the 15 before them.
+    One run after midnight also compacts the day.
     """
     start_at = month.SEPTEMBER.to_at - 1800
     nodes = [Node(f"node-{n}") for n in range(gpus // 8)]
@@ -64,12 +65,13 @@ def scheduled(folder, gpus):
         for name, span in stores.items():
             product = month.prepared(folder.parent, gpus, span, folder / name)
             product.config["sources"] = [{"type": "prometheus", "cluster": "main", "url": url}]
-            measured(product, "collect", "--from", iso(start_at), "--to", iso(start_at + 900))
-            run = measured(
-                product, "collect", "--from", iso(start_at), "--to", iso(start_at + 1200)
-            )
+            # The first run finds the pods, and so rebuilds every day of their lives.
+            measured(product, "collect", now_at=start_at + 960)
+            run = measured(product, "collect", now_at=start_at + 1260)
             report |= {f"{name}_seconds": run.seconds, f"{name}_peak_mib": run.peak_mib}
-    return report
+        run = measured(product, "collect", now_at=month.SEPTEMBER.to_at + 1260)
+        assert len(product.store().snapshot().files("samples", last_day)) == 1
+    return report | {"compacting_seconds": run.seconds, "compacting_peak_mib": run.peak_mib}
 
 
 def _slots(width):

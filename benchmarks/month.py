@@ -2,14 +2,16 @@
 
 import os
 import shutil
+from dataclasses import replace
 
 import duckdb
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from gpuledger.metering import facts
-from gpuledger.metering.ingest import ingest
+from gpuledger.metering import facts, marts
+from gpuledger.metering.ingest import merge
 from gpuledger.metering.partitions import conform
-from gpuledger.metering.times import DAY, Span
+from gpuledger.metering.times import DAY, HOUR, Span
 from tests.facts import EPOCH, node
 from tests.product import Product
 
@@ -110,7 +112,15 @@ def _product(folder):
 def _fill(product, gpus, span):
     store, settings = product.store(), product.settings()
     for day in span.cut(DAY):
-        ingest(store, settings, _day(gpus // 8, day))
+        batch = _day(gpus // 8, day)
+        with store.change() as change:
+            merge(store, change, replace(batch, samples=None))
+            # As in a live store, an unfinished day has its samples in hourly files.
+            for part in day.cut(DAY if day.seconds == DAY else HOUR):
+                at = pc.field("period_at")
+                rows = batch.samples.filter((at >= part.from_at) & (at < part.to_at))
+                merge(store, change, facts.Batch("main", samples=rows))
+            marts.refresh(store, change, settings)
     store.close()
 
 

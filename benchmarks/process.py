@@ -10,6 +10,7 @@ from typing import NamedTuple
 _LAUNCHER = "import subprocess, sys, resource as r; code = subprocess.call(sys.argv[2:]); " + (
     "open(sys.argv[1], 'w').write(str(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)); sys.exit(code)"
 )
+_AT_A_TIME = "import time; time.time = lambda: {}; from gpuledger.cli import main; main()"
 
 
 class Run(NamedTuple):
@@ -17,8 +18,10 @@ class Run(NamedTuple):
     peak_mib: int
 
 
-def measured(product, *words):
+def measured(product, *words, now_at=None):
     command = product.command(*words)
+    if now_at is not None:
+        command[1:3] = ["-c", _AT_A_TIME.format(now_at)]
     with tempfile.NamedTemporaryFile("r") as peak, open(os.devnull, "w") as discard:
         launch = [command[0], "-S", "-c", _LAUNCHER, peak.name, *command]
         start = time.perf_counter()
