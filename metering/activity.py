@@ -25,15 +25,10 @@ def attach_activity(
     settings: MeteringSettings,
     span: Span,
     shares: Sequence[Share],
-    totals: Sequence[File] = (),
+    files: Sequence[File],
 ) -> None:
-    """Define `activity`. An hour that the span only partly covers is in five-minute rows.
-
-    The days of `totals` are left out.
-    """
-    summed = {(file.cluster, file.day_at) for file in totals}
-    files = snapshot.files("activity", span) if shares else []
-    files = [file for file in files if (file.cluster, file.day_at) not in summed]
+    """Define `activity`. An hour that the span only partly covers is in five-minute rows."""
+    files = files if shares else []
     edges = sorted({Span(at, at + 1).widen(HOUR) for at in span if at % HOUR})
     sampled = [
         (cluster, hour)

@@ -19,6 +19,7 @@ from gpuledger.metering.store.lake import File
 from gpuledger.metering.store.snapshot import Snapshot
 from gpuledger.metering.store.store import Store
 from gpuledger.metering.times import DAY, Span, iso, month_of, steps
+from gpuledger.metering.totals import attach_totals
 
 GIB = 2**30
 _RATE_SCALE = 10**14
@@ -72,12 +73,14 @@ def measure(
     with store.session() as session:
         provide_shares(session, shares, settings.bill_from)
         totals = _totals(snapshot, question, span, [*time_steps, *(s.span for s in shares)])
-        store.attach(session, "totals", totals)
-        if len(totals) == len(snapshot.files("activity", span)):
+        attach_totals(store, session, totals, shares)
+        summed = {(file.cluster, file.day_at) for file in totals}
+        activity = snapshot.files("activity", span)
+        if rest := [file for file in activity if (file.cluster, file.day_at) not in summed]:
+            attach_activity(store, session, snapshot, settings, span, shares, rest)
+        else:
             # Planning the sums of no activity would take a third of a tenant's query.
             session.provide("int_usage_sums", _NO_SUMS)
-        else:
-            attach_activity(store, session, snapshot, settings, span, shares, totals)
         session.provide("terms", _terms(priced, [groups[key] for key in keys]))
         session.provide("steps", _by_day(time_steps, span))
         only = {f"only_{k}": v for k, v in question.where.items() if k in dimensions.OF_WORKLOAD}

@@ -47,6 +47,13 @@ class Session:
         self.connection.register(name, rows)
         self._defined.add(name)
 
+    def copy_in(self, *names: str) -> None:
+        """Make tables of provided rows. The planner cannot count them, and so misorders joins."""
+        for name in names:
+            self.connection.execute(f"create temp table copied as from {name}")
+            self.connection.unregister(name)
+            self.connection.execute(f"alter table copied rename to {name}")
+
     def attach(self, name: str, paths: Sequence[Path], schema: pa.Schema) -> None:
         if not paths:
             self.provide(name, schema.empty_table())

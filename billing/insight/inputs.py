@@ -64,13 +64,15 @@ class Inputs(NamedTuple):
         """Offer `shares`, `owners` and the named marts."""
         provide_shares(session, self.shares, "bound" if bills_starting else self.settings.bill_from)
         session.provide("owners", self._owners())
+        session.copy_in("shares", "owners")
         session.bind(from_at=self.span.from_at, to_at=self.span.to_at)
         for name in tables:
+            files = self.snapshot.files(name, self.span)
             if name == "activity":
                 where = (self.snapshot, self.settings, self.span, self.shares)
-                attach_activity(self.store, session, *where)
+                attach_activity(self.store, session, *where, files)
             else:
-                self.store.attach(session, name, self.snapshot.files(name, self.span))
+                self.store.attach(session, name, files)
 
     def attach_facts(self, session: Session, table_name: str, span: Span) -> None:
         """Facts name no cluster, so the table NAME_clusters gives that of each `filename`."""
