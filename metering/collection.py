@@ -35,6 +35,7 @@ def collect(
     sources: Sequence[Source] | None = None,
     watchers: Mapping[str, Watcher] | None = None,
     progress: Callable[[Batch], None] = lambda batch: None,
+    begun: Mapping[str, Iterable[Batch]] | None = None,
 ) -> dict[str, str]:
     """Collect the span, or whatever is due. One source's failure does not stop the others.
 
@@ -44,7 +45,11 @@ def collect(
     for source in settings.sources if sources is None else sources:
         dropped = 0
         try:
-            with _batches(store, settings, source, now_at, span, watchers or {}) as batches:
+            with (
+                nullcontext(begun[source.key])
+                if begun and source.key in begun
+                else _batches(store, settings, source, now_at, span, watchers or {})
+            ) as batches:
                 dropped = _commit(store, settings, batches, progress)
         except Refusal as refusal:
             failures[source.key] = str(refusal)
@@ -85,7 +90,7 @@ def _batches(
         from gpuledger.metering.sources.kubernetes.source import collect_once
 
         return nullcontext([collect_once(source, now_at, since_at(snapshot, source))])
-    settled = Span(0, now_at - settings.collection.settle_seconds)
+    settled = settings.collection.settled(now_at)
     spans = due(snapshot, settings, source, now_at) if span is None else [span.clip(settled)]
     if span is None and isinstance(source, PrometheusSource):
         from gpuledger.metering.sources.prometheus.retention import retention_warning

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from gpuledger.metering import facts, mart_schemas
 from gpuledger.metering.partitions import by_day, day_span, integers
 from gpuledger.metering.store.lake import File
-from gpuledger.metering.store.store import Workspace
+from gpuledger.metering.store.workspace import Workspace
 from gpuledger.metering.times import DAY, HOUR, Span
 from gpuledger.sql.session import Session
 

@@ -15,6 +15,7 @@ from gpuledger.metering.sources.kubernetes.settings import KubernetesSource
 from gpuledger.metering.sources.prometheus.settings import PrometheusSource
 from gpuledger.metering.sources.slurm.settings import SacctSource
 from gpuledger.metering.store.settings import StoreSettings
+from gpuledger.metering.times import Span
 
 Source = Annotated[PrometheusSource | KubernetesSource | SacctSource, Field(discriminator="type")]
 
@@ -152,6 +153,9 @@ class Collection(Section):
     """How much of what was already collected each run reads again, for late samples."""
     first_run_hours: int = Field(default=24, ge=1, le=24 * 400)
     """How far back a source's first run reaches."""
+
+    def settled(self, now_at: int) -> Span:
+        return Span(0, now_at - self.settle_seconds)
 
 
 class MeteringSettings(Rules):

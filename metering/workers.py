@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from gpuledger.metering.errors import Refusal
 from gpuledger.metering.store.settings import StoreSettings
-from gpuledger.metering.store.store import Workspace
+from gpuledger.metering.store.workspace import Workspace
 
 if TYPE_CHECKING:
     from distributed import Client

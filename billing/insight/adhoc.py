@@ -15,7 +15,8 @@ from gpuledger.billing.insight.settings import InsightSettings
 from gpuledger.billing.invoice import Invoice
 from gpuledger.billing.money import rounded
 from gpuledger.metering.errors import Refusal
-from gpuledger.metering.store.store import SCHEMAS, Store
+from gpuledger.metering.store.store import Store
+from gpuledger.metering.store.workspace import SCHEMAS
 from gpuledger.metering.times import Span
 from gpuledger.sql.session import Database, Session
 

@@ -19,7 +19,7 @@ from gpuledger.metering.sources.prometheus import source as prometheus
 from gpuledger.metering.sources.prometheus.retention import retention_days
 from gpuledger.metering.sources.prometheus.settings import PrometheusSource
 from gpuledger.metering.sources.slurm import source as slurm
-from gpuledger.metering.store.store import Workspace
+from gpuledger.metering.store.workspace import Workspace
 from gpuledger.metering.times import DAY, PERIOD, Span
 
 _MONTH_DAYS = 32

@@ -4,64 +4,32 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import duckdb
-
-from gpuledger.metering import facts, mart_schemas, times
-from gpuledger.metering.errors import Refusal, StoreFault
+from gpuledger.metering import times
+from gpuledger.metering.errors import StoreFault
 from gpuledger.metering.fields import reveal
 from gpuledger.metering.store import snapshot, tables
 from gpuledger.metering.store.catalog import Catalog
 from gpuledger.metering.store.change import Change
-from gpuledger.metering.store.lake import File, open_lake
+from gpuledger.metering.store.lake import File
 from gpuledger.metering.store.settings import StoreSettings
-from gpuledger.sql.session import Database, Session
+from gpuledger.metering.store.workspace import Workspace
+from gpuledger.sql.session import Database
 
-SCHEMAS = facts.SCHEMAS | mart_schemas.SCHEMAS
 # A reader that took its file list before a commit has this long to finish.
 RETIRED_GRACE_SECONDS = 900
 
 
-class Workspace:
-    """The lake and DuckDB without the catalog: all that a worker needs."""
-
-    def __init__(self, data_dir: Path, settings: StoreSettings) -> None:
-        self.data_dir, self.settings = data_dir, settings
-        self.lake = open_lake(data_dir, settings.s3)
-        self._database = Database(settings.memory_limit_mib)
-
-    @contextmanager
-    def session(self) -> Iterator[Session]:
-        try:
-            with self._database.session() as session:
-                yield session
-        except duckdb.OutOfMemoryException as error:
-            raise Refusal(
-                f"The work does not fit in {self.settings.memory_limit_mib} MiB. "
-                "Ask for less at once, or raise store.memory_limit_mib."
-            ) from error
-        except duckdb.Error as error:
-            if not isinstance(error, duckdb.IOException) and "parquet" not in str(error).lower():
-                raise
-            raise StoreFault(
-                f"Cannot read the lake: {str(error).splitlines()[0]}. "
-                "`gpuledger verify` names damaged files and how to mend them."
-            ) from error
-
-    def attach(self, session: Session, table_name: str, files: Iterable[File]) -> None:
-        """Let models read these files under their table's name."""
-        paths = [self.lake.local(file) for file in files]
-        session.attach(table_name, paths, SCHEMAS[table_name])
-
-
 class Store(Workspace):
-    def __init__(self, data_dir: Path, settings: StoreSettings) -> None:
+    def __init__(
+        self, data_dir: Path, settings: StoreSettings, database: Database | None = None
+    ) -> None:
         try:
             data_dir.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise StoreFault(
                 f"Cannot use {data_dir} as data_dir: {error.strerror}. Name a writable folder."
             ) from error
-        super().__init__(data_dir, settings)
+        super().__init__(data_dir, settings, database)
         url = reveal(settings.catalog_url) if settings.catalog_url else None
         self.catalog = Catalog(data_dir, url)
         self._known: snapshot.Snapshot | None = None

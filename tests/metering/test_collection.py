@@ -1,5 +1,7 @@
 """Unattended collection, against a Prometheus whose samples reach up to the present."""
 
+import subprocess
+import sys
 import threading
 from datetime import UTC, datetime
 
@@ -91,3 +93,11 @@ def test_it_warns_before_a_gap_passes_retention(product, start_at):
     assert "keeps 7300 days" in retention_warning(source, start_at - 4000 * DAY, start_at)
     brief = source.model_copy(update={"retention_days": 15})
     assert times.iso(start_at + 6 * DAY) in retention_warning(brief, start_at - 9 * DAY, start_at)
+
+
+def test_a_backfill_can_begin_before_the_catalogs_libraries_are_loaded():
+    modules = "gpuledger.metering.head_start, gpuledger.metering.sources.prometheus.source"
+    script = f"import sys, gpuledger.cli, gpuledger.settings, {modules}; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert "requests" in loaded
+    assert "sqlalchemy" not in loaded

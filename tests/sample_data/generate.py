@@ -7,7 +7,7 @@ from pathlib import Path
 from gpuledger import sample_data
 from gpuledger.metering.sources.prometheus.source import collect
 from gpuledger.metering.sources.prometheus.transport import HttpTransport
-from gpuledger.metering.store.store import Workspace
+from gpuledger.metering.store.workspace import Workspace
 from gpuledger.sample_data.replay import RECORDING, request_key
 from gpuledger.settings import load
 from tests.fleet import DAY

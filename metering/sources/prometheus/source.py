@@ -23,7 +23,7 @@ from gpuledger.metering.sources.prometheus.states import State, read_states
 from gpuledger.metering.sources.prometheus.telemetry import Telemetry
 from gpuledger.metering.sources.prometheus.transport import Transport
 from gpuledger.metering.sources.prometheus.window import MARGIN_SECONDS, Window, sampled_periods
-from gpuledger.metering.store.store import Workspace
+from gpuledger.metering.store.workspace import Workspace
 from gpuledger.metering.times import DAY, HOUR, PERIOD, Span, subtract, union
 
 REMOTE_READ_FROM_SAMPLES = 100_000
@@ -45,21 +45,22 @@ def collect(
 
 def read_window(workspace: Workspace, window: Window) -> Batch:
     """Pods and GPUs are fetched by other threads, so that the server works while this one does."""
-    with workers.thread_pool(1) as for_pods, workers.thread_pool(_THREADS) as for_gpus:
-        return _batch(workspace, window, for_pods, Gauges(window, for_gpus))
+    with workers.thread_pool(1) as for_pods, workers.thread_pool(_THREADS) as pool:
+        return _batch(workspace, window, for_pods, pool)
 
 
-def _batch(workspace: Workspace, window: Window, helper: Executor, gauges: Gauges) -> Batch:
+def _batch(workspace: Workspace, window: Window, for_pods: Executor, pool: Executor) -> Batch:
+    gauges = Gauges(window, pool)
     infos = pod_infos(window)
-    lives = helper.submit(Pods, window, infos)
+    lives = for_pods.submit(Pods, window, infos)
     identifier = Identifier(window, infos)
-    later = helper.submit(read_states, window), helper.submit(read_readings, window, identifier)
+    later = pool.submit(read_readings, window, identifier), pool.submit(read_states, window)
     telemetry = Telemetry(gauges, identifier)
     with workspace.session() as session:
         samples = telemetry.read(session)
         devices = [_devices_state(row, window.span) for row in session.rows("stg_node_devices")]
         models = {(r["namespace"], r["pod"]): r["model"] for r in session.rows("stg_holder_models")}
-    pods, states, readings = lives.result(), later[0].result(), later[1].result()
+    pods, readings, states = lives.result(), later[0].result(), later[1].result()
     for row in pods.rows:
         row["seen_model"] = models.get((row["namespace"], row["name"]))
     seen = [*pods.seen, *(Span(state.from_at, state.to_at).widen(PERIOD) for state in states)]

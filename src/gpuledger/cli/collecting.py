@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from gpuledger.cli.context import open_store
+from gpuledger.cli.context import load_settings, open_store
 from gpuledger.cli.output import Format, FormatOption, note, show, warn
 from gpuledger.metering.errors import Refusal
 
@@ -53,12 +53,11 @@ def collect(
     ] = None,
 ) -> None:
     """Collect a span, or by default everything since the last run."""
-    settings, store = open_store(context)
+    settings = load_settings(context)
 
-    from gpuledger.billing.upkeep import apply_retention
-    from gpuledger.metering import collection, housekeeping
-    from gpuledger.metering.store.catalog import LOCK_WAIT_SECONDS, LockHeld
+    from gpuledger.metering.head_start import head_start
     from gpuledger.metering.times import iso, now, parse_span
+    from gpuledger.sql.session import Database
 
     sources = [one for one in settings.sources if source in (None, one.key)]
     if not sources:
@@ -70,12 +69,24 @@ def collect(
     span = parse_span(start, end or iso(now_at), settings.zone) if start else None
     if span and span.from_at >= now_at - settings.collection.settle_seconds:
         raise Refusal(f"--from {start} is not yet in the past. Give an earlier time.")
+    database = Database(settings.store.memory_limit_mib)
+    begun = context.with_resource(head_start(settings, database, sources[0], span, now_at))
+
+    from gpuledger.billing.upkeep import apply_retention
+    from gpuledger.metering import collection, housekeeping
+    from gpuledger.metering.store.catalog import LOCK_WAIT_SECONDS, LockHeld
+    from gpuledger.metering.store.store import Store
+
+    store = Store(settings.data_dir, settings.store, database)
+    context.call_on_close(store.close)
     logger, handler, progress = logging.getLogger("gpuledger"), _Warnings("WARNING"), _Progress()
     logger.addHandler(handler)
     context.call_on_close(lambda: logger.removeHandler(handler))
     try:
         with store.catalog.lock("collect", LOCK_WAIT_SECONDS if span else 0):
-            failures = collection.collect(store, settings, now_at, span, sources, None, progress)
+            failures = collection.collect(
+                store, settings, now_at, span, sources, None, progress, begun
+            )
     except LockHeld:
         if span:
             raise

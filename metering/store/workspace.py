@@ -1,0 +1,47 @@
+"""The lake and DuckDB without the catalog: all that a worker needs."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import duckdb
+
+from gpuledger.metering import facts, mart_schemas
+from gpuledger.metering.errors import Refusal, StoreFault
+from gpuledger.metering.store.lake import File, open_lake
+from gpuledger.metering.store.settings import StoreSettings
+from gpuledger.sql.session import Database, Session
+
+SCHEMAS = facts.SCHEMAS | mart_schemas.SCHEMAS
+
+
+class Workspace:
+    def __init__(
+        self, data_dir: Path, settings: StoreSettings, database: Database | None = None
+    ) -> None:
+        self.data_dir, self.settings = data_dir, settings
+        self.lake = open_lake(data_dir, settings.s3)
+        self._database = database or Database(settings.memory_limit_mib)
+
+    @contextmanager
+    def session(self) -> Iterator[Session]:
+        try:
+            with self._database.session() as session:
+                yield session
+        except duckdb.OutOfMemoryException as error:
+            raise Refusal(
+                f"The work does not fit in {self.settings.memory_limit_mib} MiB. "
+                "Ask for less at once, or raise store.memory_limit_mib."
+            ) from error
+        except duckdb.Error as error:
+            if not isinstance(error, duckdb.IOException) and "parquet" not in str(error).lower():
+                raise
+            raise StoreFault(
+                f"Cannot read the lake: {str(error).splitlines()[0]}. "
+                "`gpuledger verify` names damaged files and how to mend them."
+            ) from error
+
+    def attach(self, session: Session, table_name: str, files: Iterable[File]) -> None:
+        """Let models read these files under their table's name."""
+        paths = [self.lake.local(file) for file in files]
+        session.attach(table_name, paths, SCHEMAS[table_name])
