@@ -1,31 +1,12 @@
--- Grain: one row per device, holder and five-minute period, from `summaries` of each series.
--- Duplicate scrapers give several summaries of one reading; the fullest is kept, never their sum.
+-- Grain: one row per device, holder and five-minute period, from `summaries` of its readings.
 -- Stored
-with ranked as (
-    -- Packed so that max() picks the fullest summary and carries its other fields along.
-    select
-        identity_id, period_at, reading, sample_count * 1e7 + mean as counted_mean,
-        ((sample_count * 1000 + last_second) * 1000 + first_second) * 1000 + interval_seconds as timing
+with named as not materialized (
+    select *, coalesce(
+        greatest(engine_timing, utilization_timing), greatest(tensor_mhz_timing, watts_timing)
+    ) as timing
     from summaries
+    join identities using (identity_id)
 ),
-
-pivoted as (
-    select
-        identity_id, period_at,
-        coalesce(
-            max(if(reading in ('engine', 'utilization'), timing, null)),
-            max(if(reading != 'memory', timing, null))
-        ) as timing,
-        max(if(reading = 'engine', counted_mean, null)) % 1e7 as engine,
-        max(if(reading = 'utilization', counted_mean, null)) % 1e7 as utilization,
-        max(if(reading = 'tensor_mhz', counted_mean, null)) % 1e7 as tensor_mhz,
-        max(if(reading = 'power', counted_mean, null)) % 1e7 as watts,
-        max(if(reading = 'memory', counted_mean, null)) % 1e7 as memory_mib
-    from ranked
-    group by all
-),
-
-named as not materialized (from pivoted join identities using (identity_id)),
 
 partitioned as materialized (
     -- Power is the card's: MIG repeats it on every slice, AMD gives it, and activity, to the first.

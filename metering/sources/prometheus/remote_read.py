@@ -7,6 +7,7 @@ understand, is left to an ordinary query.
 import json
 import logging
 import re
+import threading
 from collections.abc import Sequence
 from itertools import compress, pairwise
 from urllib.parse import quote
@@ -28,12 +29,14 @@ from gpuledger.metering.sources.prometheus.replies import (
 )
 from gpuledger.metering.sources.prometheus.settings import PrometheusSource
 from gpuledger.metering.sources.prometheus.transport import HttpTransport
-from gpuledger.metering.times import Span
+from gpuledger.metering.times import ALWAYS, Span
 
 log = logging.getLogger(__name__)
 
 _STREAMED_CHUNKS = _XOR = 1
 _OPERATORS = ("=", "!=", "=~", "!~")
+# Two metrics that arrive together would otherwise both decode the labels they share.
+_naming = threading.Lock()
 
 
 def external_labels(source: PrometheusSource) -> Labels | None:
@@ -70,13 +73,13 @@ class RemoteReader:
             return None
         try:
             stream = HttpTransport(self.source).remote_read(self._request(span, metric, matchers))
-            return self.parse(stream, metric).within(span)
+            return self.parse(stream, metric, span)
         except (Refusal, ValueError, IndexError) as error:
             log.info("%s: remote read failed, so queries are used: %s", self.source.key, error)
             self._has_failed = True
             return None
 
-    def parse(self, stream: bytes, metric: str) -> Matrix:
+    def parse(self, stream: bytes, metric: str, span: Span = ALWAYS) -> Matrix:
         """Raises ValueError or IndexError unless the stream is whole and of a known kind."""
         data = np.frombuffer(stream, np.uint8)
         series = wire.fields(data, *_frames(stream)).numbered(1)
@@ -84,15 +87,19 @@ class RemoteReader:
         chunks = parts.numbered(2)
         described = wire.fields(data, chunks.starts, chunks.ends)
         encodings, encoded = described.numbered(3).value, described.numbered(4)
-        if not len(chunks.starts) == len(encodings) == len(encoded.starts) or any(encodings - _XOR):
+        if (
+            not len(chunks.starts) == len(encodings) == len(encoded.starts)
+            or (encodings != _XOR).any()
+        ):
             raise ValueError("it has chunks that are not XOR")
         counts, ms, values = xor_chunks.decode(data, encoded.starts, encoded.ends)
-        labels, numbers = self._labels(stream, parts.numbered(1), series.starts, metric)
+        with _naming:
+            labels, numbers = self._labels(stream, parts.numbered(1), series.starts, metric)
         matrix = Matrix(labels, np.repeat(numbers[chunks.message], counts), ms, values)
         if ((ms[1:] <= ms[:-1]) & (matrix.series[1:] == matrix.series[:-1])).any():
             raise ValueError("its chunks overlap")
         # NaN includes the marker that ends a series.
-        return matrix.where(~np.isnan(values))
+        return matrix.where(~np.isnan(values) & matrix.is_within(span))
 
     def _request(self, span: Span, metric: str, matchers: Sequence[str]) -> bytes:
         tests = [(name, "=", value) for name, value in self.source.selector.items()]

@@ -32,7 +32,10 @@ class Matrix(NamedTuple):
         return Matrix(self.labels, self.series[keep], self.ms[keep], self.values[keep])
 
     def within(self, span: Span) -> "Matrix":
-        return self.where((self.ms >= span.from_at * 1000) & (self.ms < span.to_at * 1000))
+        return self.where(self.is_within(span))
+
+    def is_within(self, span: Span) -> NDArray[np.bool_]:
+        return (self.ms >= span.from_at * 1000) & (self.ms < span.to_at * 1000)
 
     def peaks(self, seconds: int) -> "Matrix":
         starts = group_starts(self.series, self.ms // (seconds * 1000))

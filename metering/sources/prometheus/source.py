@@ -57,7 +57,7 @@ def _batch(workspace: Workspace, window: Window, for_pods: Executor, pool: Execu
     later = pool.submit(read_readings, window, identifier), pool.submit(read_states, window)
     telemetry = Telemetry(gauges, identifier)
     with workspace.session() as session:
-        samples = telemetry.read(session)
+        samples = telemetry.read(session, window.span.widen(DAY).from_at)
         devices = [_devices_state(row, window.span) for row in session.rows("stg_node_devices")]
         models = {(r["namespace"], r["pod"]): r["model"] for r in session.rows("stg_holder_models")}
     pods, readings, states = lives.result(), later[0].result(), later[1].result()

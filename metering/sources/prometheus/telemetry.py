@@ -1,7 +1,5 @@
 """Turns raw GPU samples into five-minute summaries per device and holder."""
 
-from typing import NamedTuple
-
 import numpy as np
 import pyarrow as pa
 
@@ -15,21 +13,12 @@ from gpuledger.metering.sources.prometheus.replies import (
     Integers,
     Labels,
     Matrix,
-    group_ends,
-    group_starts,
 )
-from gpuledger.metering.times import DAY, PERIOD
+from gpuledger.metering.sources.prometheus.summaries import Series, Summary, side_by_side, summarise
 from gpuledger.sql.session import Session
 
 # An idle card sits below this. One that reports it while its tensor cores work has a stuck clock.
 _STUCK_CLOCK_MHZ = 400
-
-
-class _Series(NamedTuple):
-    """A matrix in its reading's unit, with each series' place in the table of identities."""
-
-    matrix: Matrix
-    identity_ids: Integers
 
 
 class Telemetry:
@@ -39,55 +28,55 @@ class Telemetry:
         self._identifier = identifier
         self._identities: dict[Identity, int] = {}
         self._ids_by_labels: dict[int, tuple[int, Labels]] = {}
-        self._summaries: list[pa.Table] = []
 
-    def read(self, session: Session) -> pa.Table:
+    def read(self, session: Session, day_at: int) -> pa.Table:
         """The window's `samples` facts. Also defines `stg_samples` in the session."""
-        engine = self._ratios(metrics.ENGINE)
-        self._summarise("engine", engine)
-        if not engine or self._lacks_profiling(self._summaries):
-            self._summarise("utilization", self._ratios(metrics.UTILIZATION))
-        if tensor := self._ratios(metrics.TENSOR):
-            clocks = self._fetch(metrics.CLOCK_MHZ)
-            self._summarise("tensor_mhz", [self._times_clock(one, clocks) for one in tensor])
-        self._summarise("power", self._power())
-        self._summarise("memory", self._fetch(metrics.MEMORY_MIB, peaks=True))
-        empty = _summary("", _Series(EMPTY, EMPTY.series))
-        session.provide("summaries", pa.concat_tables([empty, *self._summaries]))
+        engine = _summaries(self._ratios(metrics.ENGINE))
+        needs_utilization = not engine or self._lacks_profiling(engine)
+        readings = {
+            "engine": engine,
+            "utilization": _summaries(
+                self._ratios(metrics.UTILIZATION) if needs_utilization else []
+            ),
+            "tensor_mhz": _summaries(self._tensor_mhz()),
+            "watts": _summaries(self._power()),
+            "memory_mib": _summaries(self._fetch(metrics.MEMORY_MIB, peaks=True)),
+        }
+        session.provide("summaries", side_by_side(readings, day_at))
         columns = list(zip(*self._identities, strict=True)) or [()] * len(Identity._fields)
         identities = pa.table([pa.array(c, pa.string()) for c in columns], Identity._fields)
         numbers = pa.array(np.arange(len(identities)))
         session.provide("identities", identities.append_column("identity_id", numbers))
         return conform(session.table("stg_samples"), facts.SAMPLES)
 
-    def _lacks_profiling(self, engine: list[pa.Table]) -> bool:
+    def _lacks_profiling(self, engine: list[Summary]) -> bool:
         """Whether GPU utilization knows of a period that engine activity misses or calls zero.
 
         Where profiling works, this spares fetching utilization sample by sample.
         """
-
-        def keys(identity_ids: Integers, seconds: Integers) -> Integers:
-            return identity_ids * (DAY // PERIOD) + seconds % DAY // PERIOD
-
-        rows = pa.concat_tables(engine)
-        known = keys(rows["identity_id"].to_numpy(), rows["period_at"].to_numpy())
-        working = known[rows["mean"].to_numpy() >= 0.0005]
+        known = np.concatenate([one.cells for one in engine])
+        working = np.concatenate([one.cells[one.means >= 0.0005] for one in engine])
         dropped = self.dropped
         peaks = self._fetch(metrics.UTILIZATION, peaks=True)
         is_spoiled, self.dropped = self.dropped > dropped, dropped
         for one in peaks:
-            seen = keys(one.identity_ids[one.matrix.series], one.matrix.ms // 1000)
+            seen = one.cells()
             busy = seen[one.matrix.values >= 0.05]
             if not (_includes(known, seen) and _includes(working, busy)):
                 return True
         return is_spoiled
 
-    def _power(self) -> list[_Series]:
+    def _tensor_mhz(self) -> list[Series]:
+        tensor = self._ratios(metrics.TENSOR)
+        clocks = self._fetch(metrics.CLOCK_MHZ) if tensor else []
+        return [self._times_clock(one, clocks) for one in tensor]
+
+    def _power(self) -> list[Series]:
         return self._fetch(metrics.POWER_WATTS) or [
             one._replace(matrix=_watts(one.matrix)) for one in self._fetch(metrics.ENERGY_JOULES)
         ]
 
-    def _fetch(self, reading: metrics.Reading, peaks: bool = False) -> list[_Series]:
+    def _fetch(self, reading: metrics.Reading, peaks: bool = False) -> list[Series]:
         found = []
         for name, matrix in self._gauges.of(reading, peaks).items():
             factor = reading.factors[name]
@@ -98,7 +87,7 @@ class Telemetry:
             self.dropped += len(values) - int(np.count_nonzero(possible))
             if possible.any():
                 ids = np.array([self._identity_id(labels) for labels in matrix.labels])
-                found.append(_Series(matrix._replace(values=values).where(possible), ids))
+                found.append(Series(matrix._replace(values=values).where(possible), ids))
         return found
 
     def _identity_id(self, labels: Labels) -> int:
@@ -109,21 +98,20 @@ class Telemetry:
             known = self._ids_by_labels[id(labels)] = (number, labels)
         return known[0]
 
-    def _ratios(self, reading: metrics.Reading) -> list[_Series]:
+    def _ratios(self, reading: metrics.Reading) -> list[Series]:
         return [
             one._replace(matrix=one.matrix._replace(values=np.minimum(one.matrix.values, 1)))
             for one in self._fetch(reading)
         ]
 
-    def _times_clock(self, tensor: _Series, clocks: list[_Series]) -> _Series:
+    def _times_clock(self, tensor: Series, clocks: list[Series]) -> Series:
         """Each tensor sample times its card's clock in the same scrape."""
         if not clocks:
             return tensor._replace(matrix=EMPTY)
-        cards = np.unique([identity.device for identity in self._identities], return_inverse=True)[
-            1
-        ]
+        devices = [identity.device for identity in self._identities]
+        cards = pa.array(devices).dictionary_encode().indices.to_numpy().astype(np.int64)
 
-        def keys(one: _Series) -> Integers:
+        def keys(one: Series) -> Integers:
             return np.asarray((cards[one.identity_ids] << 43)[one.matrix.series] | one.matrix.ms)
 
         wanted, offered = keys(tensor), np.concatenate([keys(one) for one in clocks])
@@ -138,37 +126,13 @@ class Telemetry:
         product = tensor.matrix._replace(values=activity * mhz)
         return tensor._replace(matrix=product.where(believable))
 
-    def _summarise(self, reading: str, found: list[_Series]) -> None:
-        self._summaries += [_summary(reading, one) for one in found]
+
+def _summaries(found: list[Series]) -> list[Summary]:
+    return [summarise(one) for one in found]
 
 
 def _includes(keys: Integers, wanted: Integers) -> bool:
     return bool(np.isin(wanted, keys, kind="table").all())
-
-
-def _summary(reading: str, one: _Series) -> pa.Table:
-    """One row per series and period."""
-    matrix = one.matrix
-    periods = matrix.ms // (PERIOD * 1000)
-    starts = group_starts(matrix.series, periods)
-    ends = group_ends(starts, len(periods))
-    counts, period_at = ends - starts + 1, periods[starts] * PERIOD
-    first_ms, last_ms = matrix.ms[starts], matrix.ms[ends]
-    gap_ms = np.where(
-        counts > 1, (last_ms - first_ms) // np.maximum(counts - 1, 1), matrix.usual_gap_ms()
-    )
-    return pa.table(
-        {
-            "reading": pa.repeat(reading, len(starts)),
-            "identity_id": one.identity_ids[matrix.series[starts]],
-            "period_at": period_at,
-            "first_second": first_ms // 1000 - period_at,
-            "last_second": last_ms // 1000 - period_at,
-            "sample_count": np.minimum(counts, PERIOD),
-            "interval_seconds": np.clip((gap_ms + 500) // 1000, 1, PERIOD),
-            "mean": np.add.reduceat(matrix.values, starts) / counts,
-        }
-    )
 
 
 def _watts(joules: Matrix) -> Matrix:
