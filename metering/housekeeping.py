@@ -20,13 +20,14 @@ def compact(store: Store, settings: MeteringSettings, now_at: int) -> None:
     options = settings.collection
     done_at = now_at - options.settle_seconds - options.reread_seconds - options.every_seconds
     with store.change() as change:
+        marts.refresh(store, change, settings)
         for table_name in ("samples", "readings"):
             files = change.snapshot.files(table_name, Span(0, done_at // DAY * DAY))
             nothing = facts.SCHEMAS[table_name].empty_table()
             for (cluster, day_at), count in Counter((f.cluster, f.day_at) for f in files).items():
                 if count > 1:
                     merge_periods(store, change, table_name, cluster, day_span(day_at), nothing)
-        marts.refresh(store, change, settings)
+        marts.carry_over(store, change, settings)
 
 
 def prune(store: Store, change: Change, settings: MeteringSettings, before_at: int) -> None:

@@ -58,6 +58,16 @@ def refresh(store: Store, change: Change, settings: MeteringSettings, force: boo
         change.add(files)
 
 
+def carry_over(store: Store, change: Change, settings: MeteringSettings) -> None:
+    """Keep marts that were fresh until their facts were moved, unchanged, into other files."""
+    for day in list(_stale(change.snapshot, options_for(change.snapshot, settings), force=False)):
+        for table_name in mart_schemas.SCHEMAS:
+            for file in change.snapshot.files(table_name, day_span(day.day_at), day.cluster):
+                rows = store.lake.read(file)
+                change.add([store.lake.write(table_name, day.cluster, file.span, rows, day.inputs)])
+                change.remove([file])
+
+
 def options_for(snapshot: Snapshot, settings: MeteringSettings) -> Options:
     # Labels are only ever added: a closed month may be rated again under rules since removed.
     keys, meters_nodes = json.loads(snapshot.properties.get("mart_labels", "[[], false]"))

@@ -3,7 +3,7 @@ import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from gpuledger.metering import housekeeping, times
+from gpuledger.metering import housekeeping, marts, times
 from gpuledger.metering.errors import StoreFault
 from gpuledger.metering.store import tables
 from gpuledger.metering.store.catalog import LockHeld
@@ -63,14 +63,22 @@ def test_a_writer_that_lost_its_lock_cannot_overwrite_another(product):
     assert opened.snapshot().all_files == ()
 
 
-def test_compaction_leaves_one_file_a_day_and_the_same_usage(product):
+def test_compaction_leaves_one_file_a_day_and_the_same_usage(product, monkeypatch):
     hourly(product, 3)
     opened, before = product.store(), product.usage()
+    monkeypatch.setattr(marts, "build", lambda *_: pytest.fail("the marts were built again"))
     housekeeping.compact(opened, product.settings(), EPOCH + DAY)
     assert len(opened.snapshot().files("samples")) == 3
     housekeeping.compact(opened, product.settings(), EPOCH + DAY + HOUR)
     assert len(opened.snapshot().files("samples")) == 1
     assert product.usage() == before
+
+
+def test_compaction_does_not_pass_off_stale_marts_as_fresh(product):
+    hourly(product, 3)
+    product.config["idle_below_percent"] = 99
+    housekeeping.compact(product.store(), product.settings(), EPOCH + DAY + HOUR)
+    assert product.usage()["acme"]["idle_gpu_hours"] == 3
 
 
 def test_the_sweep_takes_only_old_files_that_were_never_committed(product):
