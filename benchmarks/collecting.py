@@ -60,18 +60,22 @@ def scheduled(folder, gpus):
     fleet = Fleet(pods, nodes, epoch=datetime.fromtimestamp(start_at, UTC), seconds=1200)
     last_day = Span(month.SEPTEMBER.to_at - DAY, start_at)
     stores = {"first_day": last_day, "last_day": Span(month.SEPTEMBER.from_at, start_at)}
-    report = {}
+    products, runs = {}, {name: [] for name in stores}
     with watching(Product(folder), fleet) as url:
         for name, span in stores.items():
-            product = month.prepared(folder.parent, gpus, span, folder / name)
+            products[name] = product = month.prepared(folder.parent, gpus, span, folder / name)
             product.config["sources"] = [{"type": "prometheus", "cluster": "main", "url": url}]
             # The first run finds the pods, and so rebuilds every day of their lives.
             measured(product, "collect", now_at=start_at + 960)
-            run = measured(product, "collect", now_at=start_at + 1260)
-            report |= {f"{name}_seconds": run.seconds, f"{name}_peak_mib": run.peak_mib}
-        run = measured(product, "collect", now_at=month.SEPTEMBER.to_at + 1260)
+        # The two take turns, so that a change in the host's speed meets both.
+        for turn, name in enumerate([*stores] * 3):
+            product = month.copied(products[name], folder / str(turn))
+            runs[name].append(measured(product, "collect", now_at=start_at + 1260))
+        runs["compacting"] = [measured(product, "collect", now_at=month.SEPTEMBER.to_at + 1260)]
         assert len(product.store().snapshot().files("samples", last_day)) == 1
-    return report | {"compacting_seconds": run.seconds, "compacting_peak_mib": run.peak_mib}
+    return {f"{name}_seconds": [run.seconds for run in some] for name, some in runs.items()} | {
+        f"{name}_peak_mib": max(run.peak_mib for run in some) for name, some in runs.items()
+    }
 
 
 def _slots(width):

@@ -87,11 +87,17 @@ def prepared(cache, gpus, span, folder):
     made = _product(cache / f"generated-{gpus}-{days.from_at}-{days.to_at}")
     if made.store().snapshot().extent() != days:
         _fill(made, gpus, days)
-    product = _product(folder)
-    data_dir = made.settings().data_dir
-    # Parquet files never change, so links will do.
-    shutil.copytree(data_dir, product.settings().data_dir, copy_function=_link_or_copy)
+    product = copied(made, folder)
     _fill(product, gpus, Span(days.to_at, span.to_at))
+    return product
+
+
+def copied(original, folder):
+    product = _product(folder)
+    product.config = original.config | product.config
+    # Parquet files never change, so links will do.
+    data_dir = original.settings().data_dir
+    shutil.copytree(data_dir, product.settings().data_dir, copy_function=_link_or_copy)
     return product
 
 
