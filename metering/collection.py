@@ -60,7 +60,7 @@ def collect(
 def due(snapshot: Snapshot, settings: MeteringSettings, source: Source, now_at: int) -> list[Span]:
     """What was never asked for since the source's first run, and the recent past once more."""
     options = settings.collection
-    to_at = now_at - options.settle_seconds
+    to_at = options.settled(now_at).to_at
     mine = [c for c in snapshot.coverage if (c.source, c.cluster) == (source.key, source.cluster)]
     asked = union(c.span.clip(Span(0, to_at)) for c in mine)
     if not asked:

@@ -166,6 +166,11 @@ class Client:
         return Refusal(f"{said} {advice}")
 
 
+def impatient(source: PrometheusSource) -> Client:
+    """For what is good to know, but not worth waiting or asking again for."""
+    return Client(source.model_copy(update={"retries": 0, "timeout_seconds": 5}))
+
+
 def quoted(value: str) -> str:
     """A PromQL string. `$` is escaped so that no placeholder is found inside it."""
     return json.dumps(value, ensure_ascii=False).replace("$", "\\x24")

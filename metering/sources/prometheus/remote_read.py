@@ -19,7 +19,7 @@ import yaml
 
 from gpuledger.metering.errors import Refusal
 from gpuledger.metering.sources.prometheus import wire, xor_chunks
-from gpuledger.metering.sources.prometheus.client import Client
+from gpuledger.metering.sources.prometheus.client import impatient
 from gpuledger.metering.sources.prometheus.replies import (
     Integers,
     Labels,
@@ -41,7 +41,7 @@ _naming = threading.Lock()
 
 def external_labels(source: PrometheusSource) -> Labels | None:
     """What remote read adds to each series. None unless it otherwise says what queries do."""
-    client = Client(source.model_copy(update={"retries": 0, "timeout_seconds": 5}))
+    client = impatient(source)
     try:
         # The whole file can be megabytes, so only the one section is parsed.
         sections = re.split(r"\n(?=\w)", client.ask("status/config", {})[0]["data"]["yaml"])

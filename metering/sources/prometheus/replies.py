@@ -9,7 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from pyarrow import csv
 
-from gpuledger.metering.times import Span
+from gpuledger.metering.times import PERIOD, Span
 
 Labels = dict[str, str]
 Integers = NDArray[np.int64]
@@ -37,8 +37,12 @@ class Matrix(NamedTuple):
     def is_within(self, span: Span) -> NDArray[np.bool_]:
         return (self.ms >= span.from_at * 1000) & (self.ms < span.to_at * 1000)
 
-    def peaks(self, seconds: int) -> "Matrix":
-        starts = group_starts(self.series, self.ms // (seconds * 1000))
+    def period_starts(self) -> Integers:
+        """Where each series' samples of each five-minute period begin."""
+        return group_starts(self.series, self.ms // (PERIOD * 1000))
+
+    def peaks(self) -> "Matrix":
+        starts = self.period_starts()
         values = np.maximum.reduceat(self.values, starts)
         return Matrix(self.labels, self.series[starts], self.ms[starts], values)
 

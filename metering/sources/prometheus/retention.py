@@ -3,7 +3,7 @@
 import re
 
 from gpuledger.metering.errors import Refusal
-from gpuledger.metering.sources.prometheus.client import Client
+from gpuledger.metering.sources.prometheus.client import impatient
 from gpuledger.metering.sources.prometheus.settings import PrometheusSource
 from gpuledger.metering.times import DAY, HOUR, iso
 
@@ -15,7 +15,7 @@ def retention_days(source: PrometheusSource) -> float | None:
     """The setting, or what the server says. Only Prometheus itself answers this."""
     if source.retention_days:
         return source.retention_days
-    client = Client(source.model_copy(update={"retries": 0, "timeout_seconds": 5}))
+    client = impatient(source)
     try:
         stated = str(client.ask("status/runtimeinfo", {})[0]["data"]["storageRetention"])
     except (Refusal, KeyError, TypeError):

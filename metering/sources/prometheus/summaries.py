@@ -11,7 +11,6 @@ from gpuledger.metering.sources.prometheus.replies import (
     Integers,
     Matrix,
     group_ends,
-    group_starts,
 )
 from gpuledger.metering.times import DAY, PERIOD
 
@@ -42,7 +41,7 @@ class Summary(NamedTuple):
 
 def summarise(one: Series) -> Summary:
     matrix = one.matrix
-    starts = group_starts(matrix.series, matrix.ms // (PERIOD * 1000))
+    starts = matrix.period_starts()
     ends = group_ends(starts, len(matrix.ms))
     counts, first_ms, last_ms = ends - starts + 1, matrix.ms[starts], matrix.ms[ends]
     gap_ms = np.where(

@@ -53,7 +53,7 @@ class Window:
         if (name := self.names.get(metric.lower())) is None:
             return EMPTY
         if self.reader and (read := self.reader.samples(self.periods, name)) is not None:
-            return read.peaks(PERIOD)
+            return read.peaks()
         query = f"max_over_time({self.client.select(name)}[$period])"
         return self.client.periods(query, self.periods)
 

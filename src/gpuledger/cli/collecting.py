@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from gpuledger.cli.context import load_settings, open_store
+from gpuledger.cli.context import load_settings, open_store, store_of
 from gpuledger.cli.output import Format, FormatOption, note, show, warn
 from gpuledger.metering.errors import Refusal
 
@@ -67,7 +67,7 @@ def collect(
         raise Refusal("--to needs --from. Give both, or neither for all since the last run.")
     now_at = now()
     span = parse_span(start, end or iso(now_at), settings.zone) if start else None
-    if span and span.from_at >= now_at - settings.collection.settle_seconds:
+    if span and span.from_at >= settings.collection.settled(now_at).to_at:
         raise Refusal(f"--from {start} is not yet in the past. Give an earlier time.")
     database = Database(settings.store.memory_limit_mib)
     begun = context.with_resource(head_start(settings, database, sources[0], span, now_at))
@@ -75,10 +75,8 @@ def collect(
     from gpuledger.billing.upkeep import apply_retention
     from gpuledger.metering import collection, housekeeping
     from gpuledger.metering.store.catalog import LOCK_WAIT_SECONDS, LockHeld
-    from gpuledger.metering.store.store import Store
 
-    store = Store(settings.data_dir, settings.store, database)
-    context.call_on_close(store.close)
+    store = store_of(context, settings, database)
     logger, handler, progress = logging.getLogger("gpuledger"), _Warnings("WARNING"), _Progress()
     logger.addHandler(handler)
     context.call_on_close(lambda: logger.removeHandler(handler))

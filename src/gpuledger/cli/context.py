@@ -10,6 +10,7 @@ from gpuledger.metering.times import Span, iso, now
 if TYPE_CHECKING:
     from gpuledger.metering.store.store import Store
     from gpuledger.settings import Settings
+    from gpuledger.sql.session import Database
 
 From = Annotated[str, typer.Option("--from", metavar="TIME", help="The start, included.")]
 To = Annotated[str, typer.Option("--to", metavar="TIME", help="The end, excluded.")]
@@ -24,12 +25,17 @@ def load_settings(context: typer.Context) -> "Settings":
 
 def open_store(context: typer.Context) -> "tuple[Settings, Store]":
     settings = load_settings(context)
+    return settings, store_of(context, settings)
 
+
+def store_of(
+    context: typer.Context, settings: "Settings", database: "Database | None" = None
+) -> "Store":
     from gpuledger.metering.store.store import Store
 
-    store = Store(settings.data_dir, settings.store)
+    store = Store(settings.data_dir, settings.store, database)
     context.call_on_close(store.close)
-    return settings, store
+    return store
 
 
 def warn_of_gaps(store: "Store", settings: "Settings", span: Span) -> None:
