@@ -43,6 +43,8 @@ class Parquet(NamedTuple):
     labels: Sequence[str] | None = None
     """If given, a text for each file, which its rows get as one more column."""
     label_column: str = "cluster"
+    rows: Sequence[range | None] | None = None
+    """If given, the rows that are wanted of each file, which may then recur. None wants all."""
 
 
 class Sifted(NamedTuple):
@@ -53,7 +55,7 @@ class Sifted(NamedTuple):
 
     files: Parquet
     scope_ids: Sequence[frozenset[int] | None]
-    """For each file. None wants all of it."""
+    """For each file. None wants all of it. A file of which some rows are named is not sifted."""
 
 
 class Copied(NamedTuple):
@@ -145,15 +147,42 @@ class Session:
             label = [] if files.labels is None else [pa.field(files.label_column, pa.string())]
             self.connection.register(name, arrow.empty(pa.schema([*files.schema, *label])))
             return
-        self._set(f"{name}_files", list(map(_pattern, files.paths)))
+        self._run(f"create temp view {name} as {' union all '.join(self._scans(name, files))}")
+
+    def _scans(self, name: str, files: Parquet) -> Iterator[str]:
+        """One for the files that are wanted whole, and one for the others."""
+        whole: list[tuple[Path, str]] = []
+        runs: dict[tuple[Path, str], list[list[int]]] = {}
+        for n, path in enumerate(files.paths):
+            file = (path, files.labels[n] if files.labels else "")
+            if (rows := files.rows[n] if files.rows else None) is None:
+                whole.append(file)
+            elif (own := runs.setdefault(file, [])) and own[-1][1] == rows.start:
+                own[-1][1] = rows.stop
+            else:
+                own.append([rows.start, rows.stop])
+        if whole:
+            yield self._scan(name, files, whole)
+        if runs:
+            numbered = [[n, *run] for n, own in enumerate(runs.values()) for run in own]
+            self._set(f"{name}_runs", numbered)
+            yield (
+                f"{self._scan(f'{name}_partial', files, list(runs))} "
+                f"semi join unnest(getvariable('{name}_runs')) as wanted (run) "
+                "on file_index::bigint = run[1] "
+                "and file_row_number >= run[2] and file_row_number < run[3]"
+            )
+
+    def _scan(self, name: str, files: Parquet, labelled: Sequence[tuple[Path, str]]) -> str:
+        self._set(f"{name}_files", [_pattern(path) for path, _ in labelled])
         columns = "*"
         if files.labels is not None:
-            self._set(f"{name}_labels", list(files.labels))
+            self._set(f"{name}_labels", [label for _, label in labelled])
             columns = (
                 f"*, getvariable('{name}_labels')[file_index::int + 1] as {files.label_column}"
             )
-        self._run(
-            f"create temp view {name} as select {columns} "
+        return (
+            f"select {columns} "
             f"from read_parquet(getvariable('{name}_files'), hive_partitioning = false, "
             f"schema = {self._columns_of(files.schema)})"
         )
@@ -161,20 +190,29 @@ class Session:
     def _expose_sifted(self, name: str, table: Sifted) -> None:
         """One scan for all the files of which the same scopes are wanted."""
         scans: dict[frozenset[int] | None, list[str]] = {}
-        for path, wanted in zip(table.files.paths, table.scope_ids, strict=True):
-            scans.setdefault(wanted, []).append(_pattern(path))
+        paths, partial_paths, partial_rows = table.files.paths, [], []
+        for path, rows, wanted in zip(
+            paths, table.files.rows or [None] * len(paths), table.scope_ids, strict=True
+        ):
+            if rows is None:
+                scans.setdefault(wanted, []).append(_pattern(path))
+            else:
+                partial_paths.append(path)
+                partial_rows.append(rows)
         if not scans:
             self._expose_files(name, table.files)
             return
+        partial = Parquet(partial_paths, table.files.schema, rows=partial_rows)
         self._set(f"{name}_files", list(scans.values()))
         self._set(f"{name}_scopes", [sorted(wanted or ()) for wanted in scans])
         self._run(f"set variable {name}_columns = {self._columns_of(table.files.schema)}")
-        selects = (
+        selects = [
             f"from read_parquet(getvariable('{name}_files')[{n}], hive_partitioning = false, "
             f"schema = getvariable('{name}_columns'))"
             + ("" if wanted is None else f" where scope_id in getvariable('{name}_scopes')[{n}]")
             for n, wanted in enumerate(scans, 1)
-        )
+        ]
+        selects += self._scans(name, partial)
         self._run(f"create temp view {name} as {' union all '.join(selects)}")
 
     def _columns_of(self, schema: pa.Schema) -> str:

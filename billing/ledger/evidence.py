@@ -1,7 +1,7 @@
 """Freezes the evidence of a close, and reads it back as rows.
 
-A close keeps the shares that it billed, and a copy of each file of holdings that they lie in.
-Closes that billed from the same file share one copy. Format 1 stored the rows themselves.
+A close keeps the shares that it billed, and a copy of each day's holdings that they lie in.
+Closes that billed the same holdings share one copy. Format 1 stored the rows themselves.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -22,7 +22,6 @@ from gpuledger.metering.model.evidence import (
 )
 from gpuledger.metering.model.partitions import texts
 from gpuledger.metering.store.change import Change
-from gpuledger.metering.store.copies import copy_as
 from gpuledger.metering.store.lake import File
 from gpuledger.metering.store.snapshot import Snapshot
 from gpuledger.metering.store.store import Store
@@ -53,7 +52,7 @@ def _kept(store: Store, change: Change, holdings: Sequence[File]) -> list[File]:
         known = copies.get(file.sha256)
         if known and not store.lake.damage(known):
             return known
-        return copy_as(store.lake, file, "evidence_holdings")
+        return store.lake.copy_as(file, "evidence_holdings")
 
     with thread_pool(_COPIES_AT_ONCE) as pool:
         started = [pool.submit(keep, file) for file in holdings if file.row_count]

@@ -4,7 +4,7 @@ from gpuledger.core.times import DAY, Span
 from gpuledger.metering.marts import freshness
 from gpuledger.metering.model import facts
 from gpuledger.metering.settings import MeteringSettings
-from gpuledger.metering.store import orphans
+from gpuledger.metering.store import orphans, shared_files
 from gpuledger.metering.store.change import Change
 from gpuledger.metering.store.store import Store
 
@@ -23,6 +23,10 @@ def prune(store: Store, change: Change, settings: MeteringSettings, before_at: i
             last = {file.cluster: file for file in files}
             files = [file for file in files if file != last[file.cluster]]
         change.remove(files)
+        # The pruned rows must not live on in a file that they shared with later days.
+        for was, now in shared_files.trimmed(store.lake, change.snapshot.files(table_name)):
+            change.add(now)
+            change.remove(was)
     change.set_property("pruned_before_at", str(before_at))
 
 

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from itertools import groupby
+from itertools import groupby, starmap
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -21,6 +21,7 @@ from gpuledger.metering.settings import MeteringSettings
 from gpuledger.metering.store.change import Change
 from gpuledger.metering.store.lake import File
 from gpuledger.metering.store.renames import present_name
+from gpuledger.metering.store.shared_files import DayRows
 from gpuledger.metering.store.snapshot import Snapshot
 from gpuledger.metering.store.store import Store
 from gpuledger.sql.session import Session
@@ -193,8 +194,8 @@ def _merge_allocations(
             for pod in session.rows("int_pods_elsewhere", **given, other_allocations=elsewhere):
                 raise _stored_elsewhere(cluster, pod)
         merged = session.stream("int_allocation_files", **given, days=integers(day_at=days))
-        for day_at, rows in by_day(merged, facts.SCHEMAS["allocations"]):
-            change.write("allocations", cluster, day_span(day_at), rows)
+        written = starmap(DayRows, by_day(merged, facts.SCHEMAS["allocations"]))
+        change.write_days("allocations", cluster, written)
         change.remove(replaced)
 
     with store.session() as session:

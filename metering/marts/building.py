@@ -12,8 +12,9 @@ from gpuledger.metering.marts.eras import Era, era_table
 from gpuledger.metering.marts.known_models import known_models
 from gpuledger.metering.model import facts, mart_schemas
 from gpuledger.metering.model.gpus.table import GpuTable
-from gpuledger.metering.model.partitions import by_day, day_span, integers
+from gpuledger.metering.model.partitions import by_day, integers
 from gpuledger.metering.store.lake import File
+from gpuledger.metering.store.shared_files import DayRows, write_days
 from gpuledger.metering.store.workers import thread_pool
 from gpuledger.metering.store.workspace import Workspace
 from gpuledger.sql import arrow
@@ -130,16 +131,9 @@ def _write(
     workspace: Workspace, table_name: str, days: Sequence[Day], found: pa.Table
 ) -> list[File]:
     schema = mart_schemas.SCHEMAS[table_name]
-    pending = {day.day_at: day for day in days}
-    written = []
-    for day_at, rows in by_day(found.to_reader(), schema):
-        day = pending.pop(day_at)
-        written.append(
-            workspace.lake.write(table_name, day.cluster, day_span(day_at), rows, day.inputs)
-        )
-    # A day with nothing in it still gets a file, which records that it was built.
-    empty = arrow.empty(schema)
-    return written + [
-        workspace.lake.write(table_name, day.cluster, day_span(day.day_at), empty, day.inputs)
-        for day in pending.values()
-    ]
+    # A day with nothing in it still gets an entry, which records that it was built.
+    rows = dict.fromkeys((day.day_at for day in days), arrow.empty(schema))
+    rows.update(by_day(found.to_reader(), schema))
+    inputs = {day.day_at: day.inputs for day in days}
+    built = (DayRows(day_at, own, inputs[day_at]) for day_at, own in rows.items())
+    return list(write_days(workspace.lake, table_name, days[0].cluster, built))

@@ -16,7 +16,7 @@ from gpuledger.metering.model import facts, mart_schemas
 from gpuledger.metering.model.partitions import day_span
 from gpuledger.metering.model.rules import conditions_of, label_keys_of
 from gpuledger.metering.settings import MeteringSettings
-from gpuledger.metering.store import workers
+from gpuledger.metering.store import shared_files, workers
 from gpuledger.metering.store.change import Change
 from gpuledger.metering.store.lake import File
 from gpuledger.metering.store.snapshot import Snapshot
@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 # Raise this when a model that builds marts changes its result; stores then rebuild by themselves.
 MODELS_VERSION = 3
-_ROWS_PER_BUILD, _DAYS_PER_BUILD = 300_000, 100
+_ROWS_PER_BUILD, _DAYS_PER_BUILD = 300_000, 1000
 # Fewer samples than this are measured again more quickly than a last build is compared.
 _LEAST_KEPT_SAMPLES = 100_000
 
@@ -64,9 +64,11 @@ def refresh(store: Store, change: Change, settings: MeteringSettings, force: boo
         for table_name in mart_schemas.SCHEMAS
         for file in change.snapshot.files(table_name, day_span(day.day_at), day.cluster)
     )
-    # A cluster spreads the days over its workers; one process saves time by batching them.
-    most_days = 1 if settings.store.dask_scheduler else _DAYS_PER_BUILD
-    groups = list(_grouped([day for day in stale if day.files], most_days))
+    built = [day for day in stale if day.files]
+    # A cluster spreads the days over its workers, unless they are small enough to share files.
+    small = sum(_row_count(day) <= shared_files.MOST_DAY_ROWS for day in built)
+    is_spread = settings.store.dask_scheduler and small < shared_files.LEAST_DAYS
+    groups = list(_grouped(built, 1 if is_spread else _DAYS_PER_BUILD))
     for files in workers.run(store, build, [(options, days) for days in groups]):
         change.add(files)
     if (old_version := _built_by(before)) < MODELS_VERSION:
@@ -179,12 +181,16 @@ def _neighbours(states: list[File]) -> Iterator[tuple[int, list[File]]]:
                 yield day_at, [file for file in (before, after) if file.day_at != day_at]
 
 
+def _row_count(day: Day) -> int:
+    return sum(file.row_count for file in day.files)
+
+
 def _grouped(days: list[Day], most_days: int) -> Iterator[list[Day]]:
     """Small days are built together, since starting a build costs more than one of them."""
     group: list[Day] = []
     row_count = 0
     for day in days:
-        rows = sum(file.row_count for file in day.files)
+        rows = _row_count(day)
         is_full = row_count + rows > _ROWS_PER_BUILD or len(group) == most_days
         if group and (is_full or day.cluster != group[0].cluster):
             yield group

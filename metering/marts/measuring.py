@@ -99,7 +99,7 @@ def _continued(
 def _is_sound(lake: Lake, build: LastBuild) -> bool:
     """A changed file may still parse, and what was kept of it would then pass for sound."""
     try:
-        return all(digest(lake.local(file)) == file.sha256 for file in build.files)
+        return all(digest(lake.local(file)) == file.stored_sha256 for file in build.files)
     except (OSError, StoreFault):
         return False
 

@@ -28,17 +28,18 @@ def conform_stored(rows: pa.Table, schema: pa.Schema) -> pa.Table:
 
 def by_day(rows: pa.RecordBatchReader, schema: pa.Schema) -> Iterator[tuple[int, pa.Table]]:
     """Each day's rows from a stream sorted by `day_at`, with only one day in memory."""
-    day_at, pieces = 0, list[pa.RecordBatch]()
+    day_at, pieces = 0, list[pa.Table]()
     for batch in rows:
         days, starts = np.unique(batch["day_at"].to_numpy(), return_index=True)
+        conformed = conform(pa.Table.from_batches([batch]), schema)
         for day, start, end in zip(days, starts, [*starts[1:], len(batch)], strict=False):
             if pieces and day != day_at:
-                yield day_at, conform(pa.Table.from_batches(pieces), schema)
+                yield day_at, pa.concat_tables(pieces)
                 pieces = []
             day_at = int(day)
-            pieces.append(batch.slice(start, end - start))
+            pieces.append(conformed.slice(start, end - start))
     if pieces:
-        yield day_at, conform(pa.Table.from_batches(pieces), schema)
+        yield day_at, pa.concat_tables(pieces)
 
 
 def integers(**columns: list[int]) -> pa.Table:

@@ -17,7 +17,7 @@ from gpuledger.metering.operations.catalog_copy import copy_rows, filled_tables
 from gpuledger.metering.operations.integrity import Damage, catalog_problems, damaged_files
 from gpuledger.metering.store import snapshot
 from gpuledger.metering.store.catalog import SQLITE_FILE, Catalog
-from gpuledger.metering.store.lake import File, Lake, S3Lake, digest
+from gpuledger.metering.store.lake import File, Lake, S3Lake, digest, one_per_path
 from gpuledger.metering.store.store import Store
 
 MANIFEST = "backup.json"
@@ -27,11 +27,12 @@ _PASSES = 5
 class Backup(NamedTuple):
     catalog: Catalog
     lake: Lake
-    files: tuple[File, ...]
+    files: list[File]
+    """One entry for each stored file."""
     taken_at: str
 
 
-def back_up(store: Store, folder: Path, now_at: int) -> tuple[File, ...]:
+def back_up(store: Store, folder: Path, now_at: int) -> list[File]:
     """Copy one committed state without holding up any writer. `folder` appears when complete."""
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise Refusal(f"{folder} already exists. A backup never overwrites: name a new folder.")
@@ -69,7 +70,7 @@ def opened(folder: Path) -> Iterator[Backup]:
         shutil.copyfile(folder / SQLITE_FILE, Path(scratch) / SQLITE_FILE)
         with closing(Catalog(Path(scratch), None)) as catalog:
             with catalog.read() as connection:
-                files = snapshot.load(connection, None).all_files
+                files = one_per_path(snapshot.load(connection, None).all_files)
             yield Backup(catalog, Lake(folder / "lake"), files, taken_at)
 
 
@@ -94,10 +95,10 @@ def restore(backup: Backup, store: Store) -> None:
 
 def restore_damaged(backup: Backup, store: Store) -> tuple[list[Damage], list[Damage]]:
     """Put back the damaged files that the backup has. Returns those, and those it has not."""
-    by_digest = {file.sha256: file for file in backup.files}
+    by_digest = {file.stored_sha256: file for file in backup.files}
     mended, left = [], []
     for damage in damaged_files(store, store.snapshot()):
-        saved = by_digest.get(damage.file.sha256)
+        saved = by_digest.get(damage.file.stored_sha256)
         if saved and _copy(backup.lake, saved, store.lake, damage.file.path):
             mended.append(damage)
         else:
@@ -105,22 +106,22 @@ def restore_damaged(backup: Backup, store: Store) -> tuple[list[Damage], list[Da
     return mended, left
 
 
-def _copy_store(store: Store, folder: Path) -> tuple[File, ...]:
+def _copy_store(store: Store, folder: Path) -> list[File]:
     """If a writer deletes a file during a pass, another pass copies only what is new."""
-    lake, copied = Lake(folder / "lake"), set[File]()
+    lake, copied = Lake(folder / "lake"), set[str]()
     for _ in range(_PASSES):
-        state = _copy_catalog(store, folder)
-        wanted = set(state.all_files)
-        new = list(wanted - copied)
+        files = one_per_path(_copy_catalog(store, folder).all_files)
+        wanted = {file.path for file in files}
+        new = [file for file in files if file.path not in copied]
         are_sound = store.lake.each(lambda file: _copy(store.lake, file, lake, file.path), new)
-        copied.update(compress(new, are_sound))
+        copied.update(file.path for file in compress(new, are_sound))
         if wanted <= copied:
-            for file in copied - wanted:
-                lake.delete(file.path)
-            return state.all_files
-        if lost := sorted((wanted - copied) & set(store.snapshot().all_files)):
+            for path in copied - wanted:
+                lake.delete(path)
+            return files
+        if lost := (wanted - copied) & {file.path for file in store.snapshot().all_files}:
             raise StoreFault(
-                f"No backup was made, because {lost[0].path} is missing or damaged. "
+                f"No backup was made, because {min(lost)} is missing or damaged. "
                 "`gpuledger verify` says how to mend it."
             )
     raise StoreFault("The store changes faster than it can be copied. Use a faster destination.")
@@ -147,7 +148,7 @@ def _copy(source: Lake, file: File, target: Lake, path: str) -> bool:
     partial = final.with_name(f"{uuid.uuid4().hex}.partial")
     try:
         shutil.copyfile(source.local(file), partial)
-        if digest(partial) != file.sha256:
+        if digest(partial) != file.stored_sha256:
             return False
         os.replace(partial, final)
     except (FileNotFoundError, StoreFault):

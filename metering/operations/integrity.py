@@ -3,8 +3,9 @@
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
+from gpuledger.core.times import hull
 from gpuledger.metering.model import facts, mart_schemas
-from gpuledger.metering.store.lake import File, digest
+from gpuledger.metering.store.lake import File, by_path, digest, one_per_path
 from gpuledger.metering.store.snapshot import Snapshot
 from gpuledger.metering.store.store import Store
 
@@ -12,10 +13,16 @@ _RESTORE = "`gpuledger restore --damaged BACKUP`"
 
 
 class Damage(NamedTuple):
-    file: File
+    entries: list[File]
+    """Those that are stored in the damaged file, in time order."""
     cause: str
     """missing or changed."""
     is_pruned: bool
+    """True if any of their days is."""
+
+    @property
+    def file(self) -> File:
+        return self.entries[0]
 
     @property
     def is_droppable(self) -> bool:
@@ -31,8 +38,9 @@ class Damage(NamedTuple):
         if self.is_derived:
             mend = "It is derived from the facts: run `gpuledger rebuild`."
         elif self.is_droppable:
+            span = hull([entry.span for entry in self.entries])
             mend = (
-                f"It holds facts of cluster {file.cluster} from {file.span}. Run {_RESTORE}. "
+                f"It holds facts of cluster {file.cluster} from {span}. Run {_RESTORE}. "
                 "Without a backup, run `gpuledger rebuild --drop-damaged`, then collect or "
                 "import that span again."
             )
@@ -43,15 +51,17 @@ class Damage(NamedTuple):
 
 
 def damaged_files(store: Store, snapshot: Snapshot) -> list[Damage]:
+    stored = one_per_path(snapshot.all_files)
     with ThreadPoolExecutor(4) as pool:
-        causes = list(pool.map(lambda file: _cause(store, file), snapshot.all_files))
+        found = pool.map(lambda file: _cause(store, file), stored)
+        causes = {file.path: cause for file, cause in zip(stored, found, strict=True) if cause}
     # A server may have replaced a file, and deleted it, while the others were being read.
     live = set(store.snapshot().all_files)
-    return sorted(
-        Damage(file, cause, file.day_at < snapshot.pruned_before_at)
-        for file, cause in zip(snapshot.all_files, causes, strict=True)
-        if cause and file in live
-    )
+    damaged = sorted(file for file in snapshot.all_files if file.path in causes and file in live)
+    return [
+        Damage(entries, causes[path], entries[0].day_at < snapshot.pruned_before_at)
+        for path, entries in by_path(damaged).items()
+    ]
 
 
 def catalog_problems(store: Store) -> list[str]:
@@ -71,6 +81,6 @@ def _cause(store: Store, file: File) -> str | None:
     cause = store.lake.damage(file)
     cached = store.lake.folder / file.path
     # Queries read the cached copy of a file in S3, and fetch it again if there is none.
-    if store.settings.s3 and cached.exists() and digest(cached) != file.sha256:
+    if store.settings.s3 and cached.exists() and digest(cached) != file.stored_sha256:
         cached.unlink(missing_ok=True)
     return cause

@@ -1,7 +1,8 @@
 """Builds every mart anew, after giving up damaged facts if the operator says so."""
 
-from collections.abc import Sequence
+from bisect import bisect_left
 from dataclasses import replace
+from itertools import starmap
 
 import pyarrow as pa
 
@@ -9,28 +10,29 @@ from gpuledger.core.errors import Refusal
 from gpuledger.core.times import ALWAYS, Span, subtract
 from gpuledger.metering.marts import freshness
 from gpuledger.metering.model import facts
-from gpuledger.metering.model.partitions import by_day, conform_stored, day_span, integers
+from gpuledger.metering.model.partitions import by_day, conform_stored, integers
 from gpuledger.metering.operations.integrity import damaged_files
 from gpuledger.metering.settings import MeteringSettings
 from gpuledger.metering.store.change import Change
 from gpuledger.metering.store.lake import File
+from gpuledger.metering.store.shared_files import DayRows
 from gpuledger.metering.store.store import Store
 
 
 def rebuild(store: Store, settings: MeteringSettings, drop_damaged: bool) -> list[File]:
-    """Returns the files of facts that were dropped."""
+    """Returns the entries of facts that were dropped."""
     with store.change() as change:
         # A changed file may still parse, and marts built from it would look sound.
         lost = [damage for damage in damaged_files(store, change.snapshot) if damage.is_droppable]
         if lost and not drop_damaged:
             raise Refusal("\n".join(["Marts cannot be built from damaged facts.", *map(str, lost)]))
-        dropped = [damage.file for damage in lost]
+        dropped = [file for damage in lost for file in damage.entries]
         change.remove([*dropped, *(file for file in change.snapshot.all_files if file.is_summary)])
         for file in dropped:
             _uncover(change, settings, file)
-        for file in dropped:
-            if file.table_name == "allocations":
-                _refill(store, change, file)
+        held = [file for file in dropped if file.table_name == "allocations"]
+        for cluster in {file.cluster for file in held}:
+            _refill(store, change, cluster, [f.day_at for f in held if f.cluster == cluster])
         freshness.refresh(store, change, settings, force=True)
     return dropped
 
@@ -50,14 +52,14 @@ def _uncover(change: Change, settings: MeteringSettings, file: File) -> None:
     change.snapshot = replace(change.snapshot, coverage=tuple(coverage))
 
 
-def _refill(store: Store, change: Change, file: File) -> None:
-    """Copy into the lost day what ran into it or out of it.
+def _refill(store: Store, change: Change, cluster: str, days: list[int]) -> None:
+    """Copy into the lost days what ran into them or out of them.
 
     Ingest takes those allocations for known, so reading them again would not put them back.
     """
-    others = change.snapshot.files("allocations", ALWAYS, file.cluster)
-    before = [other for other in others if other.from_at < file.from_at]
-    neighbours: Sequence[File] = [*before[-1:], *others[len(before) :][:1]]
+    others = change.snapshot.files("allocations", ALWAYS, cluster)
+    places = {bisect_left(others, day_at, key=lambda file: file.from_at) for day_at in days}
+    neighbours = sorted({file for n in places for file in others[max(n - 1, 0) : n + 1]})
     if not neighbours:
         return
     incoming = pa.concat_tables(
@@ -69,9 +71,9 @@ def _refill(store: Store, change: Change, file: File) -> None:
             incoming=incoming,
             allocations=store.parquet("allocations", others),
             replaced_allocations=store.parquet("allocations", []),
-            days=integers(day_at=[file.day_at]),
+            days=integers(day_at=days),
             corrects=False,
-            horizon_at=change.snapshot.horizon_at(file.cluster),
+            horizon_at=change.snapshot.horizon_at(cluster),
         )
-        for day_at, rows in by_day(merged, facts.SCHEMAS["allocations"]):
-            change.write("allocations", file.cluster, day_span(day_at), rows)
+        refilled = starmap(DayRows, by_day(merged, facts.SCHEMAS["allocations"]))
+        change.write_days("allocations", cluster, refilled)

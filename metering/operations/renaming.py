@@ -8,12 +8,13 @@ import sqlalchemy as sa
 from gpuledger.core.errors import Refusal
 from gpuledger.core.times import ALWAYS, Span, iso
 from gpuledger.metering.collect.ingest import merge
-from gpuledger.metering.model import facts
+from gpuledger.metering.model import facts, mart_schemas
 from gpuledger.metering.model.facts import Batch
 from gpuledger.metering.model.partitions import conform_stored
 from gpuledger.metering.store import tables
 from gpuledger.metering.store.change import Change
 from gpuledger.metering.store.lake import File
+from gpuledger.metering.store.shared_files import DayRows
 from gpuledger.metering.store.snapshot import Snapshot
 from gpuledger.metering.store.store import Store
 
@@ -50,13 +51,17 @@ def _require_separate_pruned_days(snapshot: Snapshot, old: str, new: str) -> Non
 
 def _relabel(store: Store, change: Change, files: list[File], new: str) -> None:
     """Only scopes name their cluster inside the file. Holdings stay the same, byte for byte."""
-    change.relabel([file for file in files if file.table_name != "scopes"], new)
-    for file in (file for file in files if file.table_name == "scopes"):
+
+    def renamed(file: File) -> DayRows:
         rows = store.lake.read(file)
         position = rows.schema.get_field_index("cluster")
         rows = rows.set_column(position, "cluster", pa.repeat(new, len(rows)))
-        change.add([store.lake.write("scopes", new, file.span, rows, file.inputs)])
-        change.remove([file])
+        return DayRows(file.day_at, conform_stored(rows, mart_schemas.SCOPES), file.inputs)
+
+    change.relabel([file for file in files if file.table_name != "scopes"], new)
+    scopes = sorted((f for f in files if f.table_name == "scopes"), key=lambda f: f.from_at)
+    change.write_days("scopes", new, map(renamed, scopes))
+    change.remove(scopes)
 
 
 def _move_coverage(change: Change, old: str, new: str) -> None:

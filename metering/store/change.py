@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from operator import attrgetter
 
 import pyarrow as pa
 import sqlalchemy as sa
@@ -10,7 +11,10 @@ from gpuledger.core.errors import StoreFault
 from gpuledger.core.times import Span, union, without
 from gpuledger.metering.store import tables
 from gpuledger.metering.store.lake import File, Lake
+from gpuledger.metering.store.shared_files import DayRows, write_days
 from gpuledger.metering.store.snapshot import Coverage, Snapshot
+
+_key = attrgetter("path", "from_at")
 
 
 class Change:
@@ -29,15 +33,24 @@ class Change:
         self.add([file])
         return file
 
+    def write_days(self, table_name: str, cluster: str, days: Iterable[DayRows]) -> None:
+        """Write whole days, given in time order. Many small ones share a file."""
+        files = []
+        try:
+            for file in write_days(self._lake, table_name, cluster, days):
+                files.append(file)
+        finally:
+            self.add(files)  # Even after a failure, so that they are deleted.
+
     def add(self, files: Sequence[File]) -> None:
         """List files that are already in the lake."""
         self.written += files
         self.snapshot = replace(self.snapshot, all_files=(*self.snapshot.all_files, *files))
 
     def remove(self, files: Iterable[File]) -> None:
-        gone = {file.path for file in files}
-        kept = tuple(file for file in self.snapshot.all_files if file.path not in gone)
-        self.snapshot = replace(self.snapshot, all_files=kept)
+        if gone := set(map(_key, files)):
+            kept = tuple(file for file in self.snapshot.all_files if _key(file) not in gone)
+            self.snapshot = replace(self.snapshot, all_files=kept)
 
     def relabel(self, files: Sequence[File], cluster: str) -> None:
         """List the same files under another cluster."""
@@ -70,24 +83,31 @@ class Change:
 
     def commit(self, connection: sa.Connection, now_at: int) -> None:
         self._claim_generation(connection)
-        before, after = set(self.base.all_files), set(self.snapshot.all_files)
-        paths = {file.path for file in before}
-        if moved := {file for file in after - before if file.path in paths}:
-            relabel = tables.files.update().where(tables.files.c.path == sa.bindparam("moved"))
-            connection.execute(relabel, [{"moved": f.path, "cluster": f.cluster} for f in moved])
-        if added := after - before - moved:
-            connection.execute(tables.files.insert(), [file._asdict() for file in added])
-        if removed := paths - {file.path for file in after}:
-            retire = tables.files.update().where(tables.files.c.path == sa.bindparam("gone"))
-            connection.execute(
-                retire.values(retired_at=now_at), [{"gone": path} for path in removed]
-            )
+        self._commit_files(connection, now_at)
         self._commit_coverage(connection)
         for key, value in self.snapshot.properties.items() - self.base.properties.items():
             connection.execute(tables.properties.delete().where(tables.properties.c.key == key))
             connection.execute(tables.properties.insert().values(key=key, value=value))
         for action in self._actions:
             action(connection)
+
+    def _commit_files(self, connection: sa.Connection, now_at: int) -> None:
+        before = {_key(file): file for file in self.base.all_files}
+        after = {_key(file): file for file in self.snapshot.all_files}
+        update = tables.files.update().where(
+            tables.files.c.path == sa.bindparam("its_path"),
+            tables.files.c.from_at == sa.bindparam("its_from_at"),
+        )
+
+        def named(file: File) -> dict[str, object]:
+            return {"its_path": file.path, "its_from_at": file.from_at}
+
+        if moved := [file for key, file in after.items() if before.get(key, file) != file]:
+            connection.execute(update, [named(file) | {"cluster": file.cluster} for file in moved])
+        if added := [file for key, file in after.items() if key not in before]:
+            connection.execute(tables.files.insert(), [file._asdict() for file in added])
+        if removed := [file for key, file in before.items() if key not in after]:
+            connection.execute(update.values(retired_at=now_at), list(map(named, removed)))
 
     def _commit_coverage(self, connection: sa.Connection) -> None:
         """A source that is listed from cron adds a span at each run, so the rest are left alone."""

@@ -2,10 +2,12 @@
 
 import hashlib
 import os
+import shutil
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -22,12 +24,15 @@ SUMMARY_PREFIX = "summary_"
 # One tenant's rows are adjacent in a mart, so small row groups let a query skip the others'.
 _ROW_GROUP_ROWS = {"activity": 4096, "holdings": 16384}
 _S3_REQUESTS = 8
+_SHARED_FILES_IN_MEMORY = 16
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
 class File(NamedTuple):
+    """An entry of the catalog: a whole file, or one day's rows in a file that days share."""
+
     path: str
     table_name: str
     cluster: str
@@ -35,9 +40,25 @@ class File(NamedTuple):
     to_at: int
     row_count: int
     size_bytes: int
+    """Of the whole file, even if that is shared."""
     sha256: str
+    """Changes whenever the entry's rows do. Unless the file is shared, it is that of its bytes."""
     inputs: str
     """For a mart, a digest of what it was built from."""
+    shared_sha256: str = ""
+    """If the file is shared, the digest of its bytes."""
+    first_row: int = 0
+
+    @property
+    def stored_sha256(self) -> str:
+        """What the bytes at `path` must hash to."""
+        return self.shared_sha256 or self.sha256
+
+    @property
+    def shared_rows(self) -> range | None:
+        """Its rows in the file, unless it has the file to itself."""
+        end = self.first_row + self.row_count
+        return range(self.first_row, end) if self.shared_sha256 else None
 
     @property
     def span(self) -> Span:
@@ -58,6 +79,7 @@ class Lake:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._stored, self._prefix = fs.LocalFileSystem(), str(folder.absolute())
+        self._shared_rows = lru_cache(_SHARED_FILES_IN_MEMORY)(self._read_checked)
 
     def write(
         self,
@@ -67,18 +89,25 @@ class Lake:
         rows: pa.Table | pa.RecordBatchReader,
         inputs: str = "",
     ) -> File:
-        path = f"{table_name}/{iso(span.from_at)[:10]}-{uuid.uuid4().hex}.parquet"
-        local = self.folder / path
+        path = _fresh_path(table_name, span)
+        with self._explained("write", path), self._creating(path) as local:
+            row_count = _write_parquet(local, rows, table_name)
         with self._explained("write", path):
-            local.parent.mkdir(parents=True, exist_ok=True)
-            try:
-                row_count = _write_parquet(local, rows, table_name)
-                self.publish(path)
-            except BaseException:
-                local.unlink(missing_ok=True)
-                raise
             size = local.stat().st_size
             return File(path, table_name, cluster, *span, row_count, size, digest(local), inputs)
+
+    def copy_as(self, file: File, table_name: str) -> File:
+        """Copy an entry's rows into a file of their own, which outlives the table they are from.
+
+        The copy belongs to no cluster, so a rename leaves it alone.
+        """
+        if file.shared_sha256:
+            return self.write(table_name, "", file.span, self.read(file))
+        path = _fresh_path(table_name, file.span)
+        with self._explained("copy", file.path), self._creating(path) as local:
+            shutil.copyfile(self.local(file), local)
+            _require_digest(digest(local), file)
+        return file._replace(path=path, table_name=table_name, cluster="", inputs="")
 
     def publish(self, path: str) -> None:
         """Make a file that is complete under `folder` durable."""
@@ -90,7 +119,7 @@ class Lake:
                 os.close(descriptor)
 
     def local(self, file: File) -> Path:
-        """A path on this machine that holds the file."""
+        """A path on this machine that holds the file. If it is shared, it has other days too."""
         return self.folder / file.path
 
     def fetch(self, files: Iterable[File]) -> None:
@@ -101,6 +130,11 @@ class Lake:
         return [work(item) for item in items]
 
     def read(self, file: File) -> pa.Table:
+        """The entry's rows."""
+        if file.shared_sha256:
+            # The same for all of the file's entries, so that it is decoded once.
+            whole = File(file.path, "", "", 0, 0, 0, 0, file.shared_sha256, "")
+            return self._shared_rows(whole).slice(file.first_row, file.row_count)
         with self._explained("read", file.path), pq.ParquetFile(self.local(file)) as parquet:
             return parquet.read()
 
@@ -112,7 +146,7 @@ class Lake:
                     found = hashlib.file_digest(stream, "sha256").hexdigest()
             except FileNotFoundError:
                 return "missing"
-        return None if found == file.sha256 else "changed"
+        return None if found == file.stored_sha256 else "changed"
 
     def listing(self) -> dict[str, float]:
         """Every stored path, and when it was written."""
@@ -133,6 +167,23 @@ class Lake:
 
     def _open(self, file: File) -> pa.NativeFile:
         return self._stored.open_input_stream(f"{self._prefix}/{file.path}")
+
+    def _read_checked(self, file: File) -> pa.Table:
+        with self._explained("read", file.path):
+            _require_digest(digest(self.local(file)), file)
+        return self.read(file)
+
+    @contextmanager
+    def _creating(self, path: str) -> Iterator[Path]:
+        """Gives the place to write to. The file is durable on leaving, or else is not there."""
+        local = self.folder / path
+        local.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield local
+            self.publish(path)
+        except BaseException:
+            local.unlink(missing_ok=True)
+            raise
 
     @contextmanager
     def _explained(self, verb: str, path: str) -> Iterator[None]:
@@ -168,8 +219,7 @@ class S3Lake(Lake):
             except FileNotFoundError:
                 with self._open(file) as stream:
                     content = stream.read()
-                if hashlib.sha256(content).hexdigest() != file.sha256:
-                    raise OSError("it is not what was written") from None
+                _require_digest(hashlib.sha256(content).hexdigest(), file)
                 cached.parent.mkdir(parents=True, exist_ok=True)
                 partial = cached.with_name(f"{uuid.uuid4().hex}.partial")
                 partial.write_bytes(content)
@@ -177,7 +227,8 @@ class S3Lake(Lake):
         return cached
 
     def fetch(self, files: Iterable[File]) -> None:
-        self.each(self.local, [file for file in files if not (self.folder / file.path).exists()])
+        absent = [file for file in one_per_path(files) if not (self.folder / file.path).exists()]
+        self.each(self.local, absent)
 
     def each(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         with ThreadPoolExecutor(_S3_REQUESTS) as pool:
@@ -225,21 +276,53 @@ def digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _write_parquet(path: Path, rows: pa.Table | pa.RecordBatchReader, table_name: str) -> int:
+def digest_if_written(rows: pa.Table, table_name: str) -> str:
+    """The digest that the rows would have in a file of their own."""
+    sink = pa.BufferOutputStream()
+    _write_parquet(sink, rows, table_name)
+    return hashlib.sha256(sink.getvalue()).hexdigest()
+
+
+def by_path(files: Iterable[File]) -> dict[str, list[File]]:
+    """The entries of each stored file, in the order given."""
+    entries: dict[str, list[File]] = {}
+    for file in files:
+        entries.setdefault(file.path, []).append(file)
+    return entries
+
+
+def one_per_path(files: Iterable[File]) -> list[File]:
+    """An entry for each stored file, for work on the bytes and not on the rows."""
+    return list({file.path: file for file in files}.values())
+
+
+def _fresh_path(table_name: str, span: Span) -> str:
+    return f"{table_name}/{iso(span.from_at)[:10]}-{uuid.uuid4().hex}.parquet"
+
+
+def _require_digest(found: str, file: File) -> None:
+    if found != file.stored_sha256:
+        raise OSError("it is not what was written")
+
+
+def _write_parquet(
+    sink: Path | pa.NativeFile, rows: pa.Table | pa.RecordBatchReader, table_name: str
+) -> int:
     group_rows = _ROW_GROUP_ROWS.get(table_name, 131072)
-    times = [name for name in rows.schema.names if name.endswith("_at")]
+    schema, names = rows.schema, rows.schema.names
+    times = [name for name in names if name.endswith("_at")]
     row_count = 0
     with pq.ParquetWriter(
-        path,
-        rows.schema,
+        sink,
+        schema,
         compression="zstd",
-        use_dictionary=[name for name in rows.schema.names if name not in times],
+        use_dictionary=[name for name in names if name not in times],
         column_encoding={
             name: "DELTA_BINARY_PACKED"
             for name in times
-            if pa.types.is_integer(rows.schema.field(name).type)
+            if pa.types.is_integer(schema.field(name).type)
         },
-        write_statistics=[name for name in rows.schema.names if name in (*times, "scope_id")],
+        write_statistics=[name for name in names if name in (*times, "scope_id")],
         write_page_checksum=True,
     ) as writer:
         for piece in [rows] if isinstance(rows, pa.Table) else rows:

@@ -77,6 +77,7 @@ def _is_marked(paths: Collection[str]) -> bool:
 
 def _listed(catalog: Catalog) -> dict[str, bool]:
     """Each path that the catalog knows, and whether it is still in use."""
-    paths = sa.select(tables.files.c.path, tables.files.c.retired_at)
+    files = tables.files.c
+    paths = sa.select(files.path, sa.func.count() > sa.func.count(files.retired_at))
     with catalog.read() as connection:
-        return {path: retired_at is None for path, retired_at in connection.execute(paths)}
+        return {path: bool(live) for path, live in connection.execute(paths.group_by(files.path))}

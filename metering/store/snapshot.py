@@ -1,8 +1,11 @@
 """What the catalog listed at one moment."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
+from operator import attrgetter
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -42,12 +45,13 @@ class Snapshot:
 
     def files(self, table_name: str, span: Span = ALWAYS, cluster: str | None = None) -> list[File]:
         """The table's files that reach into the span, in time order."""
+        files = self._by_table.get(table_name, [])
+        first = bisect_right(self._latest_ends.get(table_name, ()), span.from_at)
+        end = bisect_left(files, span.to_at, key=attrgetter("from_at"))
         return [
             file
-            for file in self._by_table.get(table_name, ())
-            if file.from_at < span.to_at
-            and file.to_at > span.from_at
-            and cluster in (None, file.cluster)
+            for file in files[first:end]
+            if file.to_at > span.from_at and cluster in (None, file.cluster)
         ]
 
     def extent(self) -> Span | None:
@@ -63,9 +67,17 @@ class Snapshot:
     @cached_property
     def _by_table(self) -> dict[str, list[File]]:
         by_table: dict[str, list[File]] = {}
-        for file in sorted(self.all_files, key=lambda file: (file.from_at, file.path)):
+        for file in sorted(self.all_files, key=attrgetter("from_at", "path")):
             by_table.setdefault(file.table_name, []).append(file)
         return by_table
+
+    @cached_property
+    def _latest_ends(self) -> dict[str, list[int]]:
+        """For each place in a table's list, the latest end of the files up to there."""
+        return {
+            name: list(accumulate((file.to_at for file in files), max))
+            for name, files in self._by_table.items()
+        }
 
 
 def load(connection: sa.Connection, known: Snapshot | None) -> Snapshot:

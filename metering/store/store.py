@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import sqlalchemy as sa
+
 from gpuledger.core import times
 from gpuledger.core.errors import StoreFault
 from gpuledger.core.fields import reveal
@@ -47,29 +49,34 @@ class Store(Workspace):
             try:
                 yield change
             except BaseException:
-                self._discard(change.written)
+                self._discard(change.written, base.all_files)
                 raise
             # A commit that fails may still have landed, so its files are left for the sweep.
             if not change.is_empty:
                 with self.catalog.transaction() as connection:
                     change.commit(connection, times.now())
-            self._discard(set(change.written) - set(change.snapshot.all_files))
+            self._discard(change.written, change.snapshot.all_files)
             with suppress(OSError, StoreFault):
                 self.delete_retired(times.now() - RETIRED_GRACE_SECONDS)
 
     def delete_retired(self, before_at: int) -> None:
-        expired = tables.files.c.retired_at < before_at
+        """Forget the entries that were retired before an instant, and delete unneeded files."""
+        files = tables.files
+        expired = files.c.retired_at < before_at
+        needed = sa.select(files.c.path).where(files.c.retired_at.is_(None) | ~expired)
         with self.catalog.read() as connection:
-            paths = [row.path for row in connection.execute(tables.files.select().where(expired))]
-        self.lake.each(self.lake.delete, paths)
-        if paths:
-            with self.catalog.transaction() as connection:
-                connection.execute(tables.files.delete().where(expired))
+            paths = set(connection.scalars(sa.select(files.c.path).where(expired).distinct()))
+            if not paths:
+                return
+            paths -= set(connection.scalars(needed.where(files.c.shared_sha256 != "").distinct()))
+        self.lake.each(self.lake.delete, sorted(paths))
+        with self.catalog.transaction() as connection:
+            connection.execute(files.delete().where(expired))
 
     def close(self) -> None:
         self.catalog.close()
 
-    def _discard(self, files: Iterable[File]) -> None:
-        for file in files:
+    def _discard(self, written: Iterable[File], kept: Iterable[File]) -> None:
+        for path in {file.path for file in written} - {file.path for file in kept}:
             with suppress(OSError, StoreFault):
-                self.lake.delete(file.path)
+                self.lake.delete(path)

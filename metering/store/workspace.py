@@ -8,7 +8,7 @@ import duckdb
 
 from gpuledger.core.errors import Refusal, StoreFault
 from gpuledger.metering.model import evidence, facts, mart_schemas
-from gpuledger.metering.store.lake import File, open_lake
+from gpuledger.metering.store.lake import File, one_per_path, open_lake
 from gpuledger.metering.store.settings import StoreSettings
 from gpuledger.sql.session import Database, Parquet, Session
 
@@ -42,7 +42,9 @@ class Workspace:
     def parquet(
         self, table_name: str, files: Collection[File], with_cluster: bool = False
     ) -> Parquet:
-        """The files as a model's input. Facts name no cluster, unless `with_cluster` adds it."""
+        """The entries as a model's input. Facts name no cluster, unless `with_cluster` adds it."""
         clusters = [file.cluster for file in files] if with_cluster else None
         self.lake.fetch(files)
-        return Parquet([self.lake.local(file) for file in files], SCHEMAS[table_name], clusters)
+        local = {file.path: self.lake.local(file) for file in one_per_path(files)}
+        paths, rows = [local[file.path] for file in files], [file.shared_rows for file in files]
+        return Parquet(paths, SCHEMAS[table_name], clusters, rows=rows)

@@ -17,7 +17,8 @@ def check_store(store: Store, settings: MeteringSettings, now_at: int) -> Iterat
     try:
         probe = store.lake.write("states", "", Span(now_at, now_at), pa.table({"probe": [1]}))
         store.lake.delete(probe.path)
-        yield Diagnosis("ok", "store", f"It is writable and has {len(snapshot.all_files):,} files.")
+        count = len({file.path for file in snapshot.all_files})
+        yield Diagnosis("ok", "store", f"It is writable and has {count:,} files.")
     except Refusal as refusal:
         yield Diagnosis("error", "store", str(refusal))
     if not settings.sources:

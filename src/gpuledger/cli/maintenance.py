@@ -111,4 +111,5 @@ def restore(
 
 
 def _amount(files: "Sequence[File]") -> str:
-    return f"{len(files):,} files ({sum(file.size_bytes for file in files) / 2**20:,.1f} MiB)"
+    sizes = {file.path: file.size_bytes for file in files}
+    return f"{len(sizes):,} files ({sum(sizes.values()) / 2**20:,.1f} MiB)"
