@@ -26,6 +26,7 @@ from gpuledger.metering.store.snapshot import Snapshot
 from gpuledger.metering.store.store import Store
 from gpuledger.sql.session import Table
 
+_ROWS_CHECKED_AT_ONCE = 300_000
 _ROWS_SHOWN = 5
 _REBUILD = (
     "Run `gpuledger rebuild`, or restore a backup if that day is pruned. "
@@ -130,8 +131,8 @@ def require_billed_once(
 
 
 def mart_problems(store: Store, snapshot: Snapshot) -> Iterator[str]:
-    """What is wrong with the stored marts. They are read about a month at a time."""
-    for part in sorted({file.span.widen(32 * DAY) for file in snapshot.files("holdings")}):
+    """What is wrong with the stored marts."""
+    for part in _parts(snapshot):
         holdings, activity, totals = (
             store.parquet(name, snapshot.files(name, part), with_cluster=True)
             for name in ("holdings", "activity", "totals")
@@ -143,6 +144,21 @@ def mart_problems(store: Store, snapshot: Snapshot) -> Iterator[str]:
             for cluster, day_at in sorted({(row["cluster"], row["day_at"]) for row in days})
         ]
         yield from (f"{problem} {_REBUILD}" for problem in problems)
+
+
+def _parts(snapshot: Snapshot) -> list[Span]:
+    """The marts are read about a month at a time, or more where their days share files."""
+    parts: list[Span] = []
+    row_count = 0
+    for span in sorted({file.span.widen(32 * DAY) for file in snapshot.files("holdings")}):
+        files = snapshot.files("activity", span)
+        rows, is_thin = sum(f.row_count for f in files), any(f.shared_sha256 for f in files)
+        if parts and is_thin and row_count + rows <= _ROWS_CHECKED_AT_ONCE:
+            parts[-1], row_count = hull([parts[-1], span]), row_count + rows
+        else:
+            parts.append(span)
+            row_count = rows
+    return parts
 
 
 def evidence_problems(

@@ -6,6 +6,7 @@ replaces only that entry, and the file is deleted once no entry needs it.
 
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -19,6 +20,7 @@ LEAST_DAYS = 32
 MOST_DAY_ROWS = 1000
 # Reading one day of a shared file decodes all of it.
 _FULL_ROWS = 32 * MOST_DAY_ROWS
+_DIGESTS_AT_ONCE = 4
 
 
 class DayRows(NamedTuple):
@@ -72,11 +74,11 @@ def _write_together(
     rows = pa.concat_tables(day.rows for day in days).combine_chunks()
     whole = lake.write(table_name, cluster, span, rows)
     entries, first_row = [], 0
-    for day in days:
+    for day, sha256 in zip(days, _digests(whole, days), strict=True):
         entry = whole._replace(
             **day_span(day.day_at)._asdict(),
             row_count=len(day.rows),
-            sha256=_day_digest(whole, day),
+            sha256=sha256,
             inputs=day.inputs,
             shared_sha256=whole.sha256,
             first_row=first_row,
@@ -86,12 +88,13 @@ def _write_together(
     return entries
 
 
-def _day_digest(whole: File, day: DayRows) -> str:
+def _digests(whole: File, days: Sequence[DayRows]) -> list[str]:
     """A closed month is rated again when the digests of its holdings change.
 
     So theirs must not depend on how they are stored. That costs a millisecond a day, which the
     other tables are spared: a new digest only makes what is derived from them be made again.
     """
-    if whole.table_name == "holdings":
-        return digest_if_written(day.rows, whole.table_name)
-    return hashlib.sha256(f"{whole.sha256} {day.day_at}".encode()).hexdigest()
+    if whole.table_name != "holdings":
+        return [hashlib.sha256(f"{whole.sha256} {d.day_at}".encode()).hexdigest() for d in days]
+    with ThreadPoolExecutor(_DIGESTS_AT_ONCE) as pool:
+        return list(pool.map(lambda day: digest_if_written(day.rows, "holdings"), days))
