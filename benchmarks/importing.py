@@ -1,4 +1,4 @@
-"""Importing a jobs file and closing its month, at two sizes."""
+"""Importing a jobs file and closing its month, at two sizes, and a job of ten years."""
 
 import duckdb
 
@@ -13,6 +13,7 @@ select
     start + to_seconds(60 + (hash(n, 1) % 36000)::bigint) as "end"
 from range(?) as jobs (n)
 """
+_LONGEST = "id,tenant,gpu_model,gpus,start,end\nlong,acme,H100,1,2016-10-01,2026-10-01\n"
 
 
 def imports(folder, _gpus):
@@ -27,4 +28,17 @@ def imports(folder, _gpus):
         ]
         report[f"seconds_{count}"] = round(sum(run.seconds for run in runs), 2)
         report[f"peak_mib_{count}"] = max(run.peak_mib for run in runs)
-    return report | {"ratio": round(report["seconds_1000000"] / report["seconds_100000"], 1)}
+    report["ratio"] = round(report["seconds_1000000"] / report["seconds_100000"], 1)
+    return report | ten_years(folder)
+
+
+def ten_years(folder):
+    product, path = Product(folder), folder / "longest.csv"
+    path.write_text(_LONGEST)
+    imported = measured(product, "import", "jobs", path)
+    usage = measured(product, "usage", "--from", "2016-10-01", "--to", "2026-10-01")
+    return {
+        "ten_years_files": len(list(folder.glob("data/lake/*/*"))),
+        "ten_years_import_seconds": imported.seconds,
+        "ten_years_usage_seconds": usage.seconds,
+    }

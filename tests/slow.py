@@ -59,6 +59,7 @@ SLOW = (
     "metering/collect/test_ingest.py::test_the_sources_of_a_start",
     "metering/collect/test_pruned_days.py",
     "metering/sharing/test_closed_months.py",
+    "metering/store/test_shared_files.py",
     "metering/store/test_store.py::test_compaction_",
     "people/test_telling.py",
     "sql/test_checks.py::test_bad_holdings_stop_a_close",

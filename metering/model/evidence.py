@@ -71,7 +71,7 @@ EVIDENCE_PAID_CARDS = pa.schema(
     ]
 )
 
-# Copies of the files of holdings that closes billed from, byte for byte. These columns are read.
+# Copies of the holdings that closes billed from, one file for each day. These columns are read.
 EVIDENCE_HOLDINGS = pa.schema(
     [
         ("scope_id", pa.int64()),  # As in holdings.

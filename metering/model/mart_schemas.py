@@ -1,4 +1,4 @@
-"""The tables derived from the facts, one file per cluster and UTC day.
+"""The tables derived from the facts, stored by cluster and UTC day.
 
 Marts know no tenant, SKU or price. They carry a `scope_id`, which `attribution` resolves when a
 question is asked, so a changed rule or price needs no rebuild.

@@ -164,7 +164,9 @@ def lake_page():
         "`gpuledger rebuild` makes them again. Issued invoices keep their own copy of the holdings "
         "they billed, in the `evidence` tables.\n\nFacts and derived tables have one file for each "
         "cluster and UTC day. Until a day is compacted, `samples` and `readings` may have one for "
-        "each hour.\n"
+        "each hour. If one write has many small days, they share a file, which is named after the "
+        "first. The catalog then lists each day with its `first_row` and `row_count`. Rows of that "
+        "file which it does not list are out of date.\n"
     )
     for module in (facts, mart_schemas, evidence):
         source = inspect.getsource(module)

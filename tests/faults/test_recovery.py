@@ -65,6 +65,22 @@ def test_postgresql_and_s3_give_the_same_invoices_and_mend_alike(place, url, und
     assert (replica.usage(), explained(replica)) == (site.usage(), explained(site))
 
 
+def test_days_share_files_on_postgresql_and_s3(place, url, tmp_path):
+    store = place("postgresql+s3")
+    site, replica = (Site(tmp_path / name, url, store=store, sources=[]) for name in "ab")
+    site.import_jobs("long,lab,A100,1,2026-02-10T00:00:00Z,2026-04-01T00:00:00Z")
+    site.import_jobs("short,lab,A100,1,2026-03-05T00:00:00Z,2026-03-05T06:00:00Z")
+    with closing(site.store()) as opened:
+        opened.delete_retired(ALWAYS.to_at)
+        assert len(opened.lake.listing()) == 12
+    (invoice,) = replica.rows("invoice", "close", MONTH)
+    assert invoice["total"] == "1500.00"  # 31 days and 6 hours, at 2.00 an hour.
+    site.run("backup", tmp_path / "backup")
+    bucket(store["s3"]).delete_file(f"{store['s3']['url'][5:]}/{stored(site, 'totals')[0].path}")
+    replica.run("restore", "--damaged", tmp_path / "backup")
+    site.run("verify")
+
+
 def test_a_backup_that_outlives_a_replaced_file_is_still_one_state(site, tmp_path, monkeypatch):
     site.do("import")
     copy = backups._copy
