@@ -84,8 +84,9 @@ def _stored(
         is_intact = day_at not in cut and not silences.touch(cluster, day_at)
         return is_intact and members.agree_with(cluster, nicknames(scopes, gpus))
 
-    days = summaries.stored_days(snapshot, [summary], inputs.span)
-    return {day: file for day, (file,) in days.items() if fits(*day)}
+    days = summaries.stored_files(snapshot, [summary], inputs.span)
+    found = {(file.cluster, file.day_at): file for (file,) in days.values()}
+    return {day: file for day, file in found.items() if fits(*day)}
 
 
 def _pieces(inputs: Inputs, step: Step | None) -> list[_Piece]:

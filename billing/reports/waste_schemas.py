@@ -1,7 +1,8 @@
 """The summaries that `waste` reads. They know no tenant, price or threshold of waste.
 
 Columns ending in `_ms` are device-milliseconds. A workload that began and finished within a day
-is settled if only its idleness could be a finding. It then has no holding figures or idle pieces.
+or a block is settled if only its idleness or its small size could be a finding. It then has no
+holding figures or idle pieces.
 """
 
 import pyarrow as pa
@@ -74,7 +75,8 @@ IDLE_PIECES = pa.schema(
 )
 
 # One row per settled workload and spell in which all of its GPUs were idle, however short. One
-# that idled for under five minutes in all has none.
+# that idled for under five minutes in all has none. One that fits a MIG slice has a row for its time
+# in use, with the cause `fits_mig`.
 SETTLED_SPELLS = pa.schema(
     [
         *_OF_A_WORKLOAD,
@@ -98,6 +100,8 @@ SETTLED_SPELLS = pa.schema(
         ("ms", pa.int64()),  # Its length for all the devices.
         ("served_at", pa.int64()),  # The end of its last slot with tokens.
         ("memory_mib", pa.int32()),  # The most memory in use on any device.
+        ("peak_permille", pa.int16()),  # For `fits_mig`, its highest utilization.
+        ("slice_rank", pa.int32()),  # For `fits_mig`, the smallest slice that it fits.
     ]
 )
 

@@ -1,7 +1,7 @@
-"""Stores what `waste` needs of a finished day, and offers a question's time to the waste models.
+"""Stores what `waste` needs of finished days, and offers a question's time to the waste models.
 
-A share reads the stored summaries for the whole days that it covers. The rest of its time, like
-today or a day that a price cuts, is summed from the marts by the models that made the summaries.
+A share reads the stored summaries for the whole blocks and days that it covers. The rest of its
+time, like today or a day that a price cuts, is summed from the marts by the models that made them.
 """
 
 import hashlib
@@ -13,6 +13,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from gpuledger.billing.reports.blocks import fewest_periods
 from gpuledger.billing.reports.inputs import OWNERS, Inputs, table
 from gpuledger.billing.reports.settings import ReportSettings
 from gpuledger.billing.reports.waste_schemas import SCHEMAS
@@ -23,16 +24,24 @@ from gpuledger.metering.marts.summaries import Piece, Summary
 from gpuledger.metering.model.gpus.models import MODELS
 from gpuledger.metering.model.gpus.settings import GpuModelOverride
 from gpuledger.metering.model.gpus.table import GpuTable
+from gpuledger.metering.model.partitions import conform
 from gpuledger.metering.query.activity import activity_table
 from gpuledger.metering.query.picking import Picked
 from gpuledger.metering.query.scopes import SHARES
 from gpuledger.metering.store.lake import SUMMARY_PREFIX, File
-from gpuledger.metering.store.workspace import Workspace
 from gpuledger.sql import arrow, models
-from gpuledger.sql.session import Copied, Parquet, Result, result_of
+from gpuledger.sql.session import Copied, Parquet, Result, Sifted, Table, result_of
 
-_VERSION = 3
+_VERSION = 4
 _READS = ("scopes", "holdings", "activity", "allocations")
+_OF_A_DAY = {
+    "holding_figures": "int_holding_figures",
+    "idle_pieces": "day_idle_pieces",
+    "hung_pieces": "int_hung_pieces",
+    "job_hours": "day_job_hours",
+    "measured_runs": "int_measured_runs",
+}
+_BLOCK, _GROUP_ROWS = "_block", 4096
 _SHARE_ID = pa.field("share_id", pa.int32())
 Window = tuple[int, int, int, int, str]
 """A row of `SHARES`, for a part of the share's time."""
@@ -45,52 +54,58 @@ def all_summaries(settings: ReportSettings) -> list[Summary]:
         "gpu_models": [one.model_dump_json(exclude_unset=True) for one in settings.gpu_models],
         "built_in_models": _built_in_models(),
     }
-    return [
-        Summary(name, _VERSION, schema, _READS, _summed, values, group_rows=4096)
+    days = tuple(
+        Summary(name, _VERSION, schema, _READS, _of_day, values, _GROUP_ROWS)
         for name, schema in SCHEMAS.items()
-    ]
+    )
+    of_blocks = {"reads": ("scopes",), "compute": _of_block, "is_of_blocks": True, "parts": days}
+    return [*days, *(day._replace(name=day.name + _BLOCK, **of_blocks) for day in days)]
 
 
 def offered(inputs: Inputs, picked: Picked) -> dict[str, object]:
     """The inputs of the `stg_` models of waste."""
-    store, snapshot, span = inputs.store, inputs.snapshot, inputs.span
-    files = summaries.stored_days(snapshot, all_summaries(inputs.settings), span)
-    stored, rest = _windows(inputs, list(files))
+    files = summaries.stored_files(inputs.snapshot, all_summaries(inputs.settings), inputs.span)
+    stored, rest = _windows(inputs, [day for day in files if day[1].seconds == DAY])
     given = picked.values() | {
         "owners": inputs.owners(),
         "mig_slices": Copied(table(SLICES, priced_slices(inputs))),
         "stored_shares": Copied(table(SHARES, stored)),
     }
-    read = [file for day in sorted(_days(inputs, stored)) for file in files[day] if file.row_count]
+    days = _days(inputs, stored)
+    needed = [key for key in files if key[1].seconds > DAY or (key[0], key[1].from_at) in days]
+    periods = fewest_periods(inputs, needed)
+    wanted = [(file, scope_ids) for period, scope_ids in periods.items() for file in files[period]]
     marts = given | _marts(inputs, rest, picked) if rest else None
-    return given | _stored_and_summed(store, read, marts)
+    for name, schema in SCHEMAS.items():
+        own = [(file, ids) for file, ids in wanted if _name_of(file) == name and file.row_count]
+        paths = [inputs.store.lake.local(file) for file, _ in own]
+        given[f"stored_{name}"] = Sifted(Parquet(paths, schema), [ids for _, ids in own])
+        # A workload is settled only as it is stored, since that takes the whole of its day.
+        if marts is None or name == "settled_spells":
+            given[f"summed_{name}"] = _none(name)
+        else:
+            given[f"summed_{name}"] = asked(f"int_{name}", marts)
+    return given
 
 
 def asked(model: str, at_hand: Mapping[str, object]) -> Result:
     """A model's result, from those of the inputs at hand that it reads."""
-    return result_of(model, **{name: at_hand[name] for name in models.inputs(model)})
+    return result_of(model, **models.picked(model, at_hand))
 
 
-def _stored_and_summed(
-    workspace: Workspace, files: Sequence[File], marts: Mapping[str, object] | None
-) -> dict[str, object]:
-    tables: dict[str, object] = {}
-    for name, schema in SCHEMAS.items():
-        own = (file for file in files if file.table_name == SUMMARY_PREFIX + name)
-        tables[f"stored_{name}"] = Parquet([workspace.lake.local(file) for file in own], schema)
-        # A workload is settled only as it is stored, since that takes the whole of its day.
-        if marts is None or name == "settled_spells":
-            tables[f"summed_{name}"] = arrow.empty(schema.append(_SHARE_ID))
-        else:
-            tables[f"summed_{name}"] = asked(f"int_{name}", marts)
-    return tables
+def _name_of(file: File) -> str:
+    return file.table_name.removeprefix(SUMMARY_PREFIX).removesuffix(_BLOCK)
 
 
-def _windows(inputs: Inputs, days: Sequence[tuple[str, int]]) -> tuple[list[Window], list[Window]]:
+def _none(name: str) -> pa.Table:
+    return arrow.empty(SCHEMAS[name].append(_SHARE_ID))
+
+
+def _windows(inputs: Inputs, days: Sequence[tuple[str, Span]]) -> tuple[list[Window], list[Window]]:
     """The shares' time on whole days that are stored, and the rest of it."""
     by_cluster = defaultdict(list)
-    for cluster, day_at in days:
-        by_cluster[cluster].append(Span(day_at, day_at + DAY))
+    for cluster, day in days:
+        by_cluster[cluster].append(day)
 
     @cache
     def parts(cluster: str, span: Span) -> tuple[list[Span], list[Span]]:
@@ -128,26 +143,53 @@ def _marts(inputs: Inputs, windows: Sequence[Window], picked: Picked) -> dict[st
     }
 
 
-def _summed(piece: Piece) -> dict[str, pa.Table]:
-    """The summaries of one whole day, in which each scope stands as a share and its own owner."""
-    (span,), scopes = piece.spans, list(_scopes(piece))
-    slices = [(one["share_id"], *smaller, None) for one in scopes for smaller in one["slices"]]
-    at_hand: dict[str, object] = {
-        "shares": Copied(pa.Table.from_pylist([one | span._asdict() for one in scopes], SHARES)),
-        "owners": Copied(pa.Table.from_pylist(scopes, OWNERS)),
-        "mig_slices": Copied(table(SLICES, slices)),
-        "bills_starting": piece.values["bills_starting"],
-        "stored_shares": arrow.empty(SHARES),
-        **Picked().values(),
-        **dict.fromkeys(("idle_seconds", "slow_start_seconds"), SLOT),
-        **{table_name: piece.table(table_name) for table_name in _READS},
-    }
-    at_hand |= _stored_and_summed(piece.workspace, [], at_hand)
+def _of_day(piece: Piece) -> dict[str, pa.Table]:
+    at_hand = _standing_alone(piece)
+    marts = at_hand | {table_name: piece.table(table_name) for table_name in _READS}
+    marts |= {"shares": at_hand["stored_shares"], "bills_starting": piece.values["bills_starting"]}
+    tables: dict[str, Table] = {"settled_spells": arrow.empty(SCHEMAS["settled_spells"])}
+    with piece.workspace.session() as session:
+        for name, model in _OF_A_DAY.items():
+            rows = session.table(model, **models.picked(model, marts))
+            tables[name] = Copied(conform(rows, SCHEMAS[name]))
+    return _settled(piece, at_hand, tables)
+
+
+def _of_block(piece: Piece) -> dict[str, pa.Table]:
+    tables: dict[str, Table] = {}
+    for name, schema in SCHEMAS.items():
+        own = (file for file in piece.files if file.is_summary and _name_of(file) == name)
+        tables[name] = Parquet([piece.workspace.lake.local(file) for file in own], schema)
+    settled = _settled(piece, _standing_alone(piece), tables)
+    return {name + _BLOCK: rows for name, rows in settled.items()}
+
+
+def _settled(
+    piece: Piece, at_hand: Mapping[str, object], tables: Mapping[str, Table]
+) -> dict[str, pa.Table]:
+    """The same tables, with those workloads settled that lie within the piece."""
+    given = dict(at_hand) | {"from_at": piece.spans[0].from_at}
+    for name, rows in tables.items():
+        given |= {f"stored_{name}": rows, f"summed_{name}": _none(name)}
     with piece.workspace.session() as session:
         return {
-            name: session.table(f"summary_{name}", **asked(f"summary_{name}", at_hand).inputs)
+            name: session.table(f"summary_{name}", **models.picked(f"summary_{name}", given))
             for name in SCHEMAS
         }
+
+
+def _standing_alone(piece: Piece) -> dict[str, object]:
+    """Each scope stands as a share and its own owner, under the lowest thresholds."""
+    (span,), scopes = piece.spans, list(_scopes(piece))
+    slices = [(one["share_id"], *smaller, None) for one in scopes for smaller in one["slices"]]
+    shares = [one | span._asdict() for one in scopes]
+    return {
+        "stored_shares": Copied(pa.Table.from_pylist(shares, SHARES)),
+        "owners": Copied(pa.Table.from_pylist(scopes, OWNERS)),
+        "mig_slices": Copied(table(SLICES, slices)),
+        **Picked().values(),
+        **dict.fromkeys(("idle_seconds", "slow_start_seconds"), SLOT),
+    }
 
 
 def _scopes(piece: Piece) -> Iterator[dict[str, Any]]:
@@ -155,7 +197,7 @@ def _scopes(piece: Piece) -> Iterator[dict[str, Any]]:
     gpus = GpuTable([GpuModelOverride.model_validate_json(one) for one in overrides])
     files = [file for file in piece.files if file.table_name == "scopes"]
     rows = (row for file in files for row in piece.workspace.lake.read(file).to_pylist())
-    for share_id, scope in enumerate(rows):
+    for share_id, scope in enumerate({row["scope_id"]: row for row in rows}.values()):
         gpu = gpus.identify(scope["model"], scope["profile"])
         yield scope | {
             "share_id": share_id,

@@ -3,17 +3,21 @@
 A summary is one function of a day's marts and facts. Its result is stored once the day is
 finished. For any other day, or part of one, the same function runs when a question is asked.
 A stored file is used only while it matches the files that it was made from, so none is ever stale.
+
+A summary may also be of a block of days, so that a month is three files and not thirty.
 """
 
 import hashlib
 import json
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import cache
 from itertools import pairwise
 from typing import NamedTuple
+from zoneinfo import ZoneInfo
 
 import pyarrow as pa
 
-from gpuledger.core.times import ALWAYS, DAY, Span
+from gpuledger.core.times import ALWAYS, DAY, Span, step_at
 from gpuledger.metering.model.partitions import conform, day_span, integers
 from gpuledger.metering.store import workers
 from gpuledger.metering.store.lake import SUMMARY_PREFIX, File
@@ -26,6 +30,7 @@ from gpuledger.sql.session import Copied, Parquet, Stacked, Table
 # A day with fewer rows is summed about as quickly as its summary would be read.
 LEAST_ROWS = 5000
 _ROWS_AT_ONCE = 1_000_000
+_BLOCK_SECONDS = 10 * DAY
 
 
 class Piece(NamedTuple):
@@ -33,7 +38,7 @@ class Piece(NamedTuple):
 
     workspace: Workspace
     spans: Sequence[Span]
-    """None crosses midnight UTC. No row of the result may reach from one into another."""
+    """Only a block crosses midnight UTC. No row of the result may reach from one into another."""
     files: Sequence[File]
     values: Mapping[str, object]
     scope_ids: Collection[int] | None
@@ -64,15 +69,20 @@ class Summary(NamedTuple):
     """The settings that it depends on, as JSON could hold them."""
     group_rows: int = 131072
     """If rows are sorted by scope, small row groups let a tenant's question skip the others'."""
+    is_of_blocks: bool = False
+    parts: tuple["Summary", ...] = ()
+    """Summaries of days that a block is made from. Their stored files are among its piece's."""
 
     @property
     def table_name(self) -> str:
         return SUMMARY_PREFIX + self.name
 
 
-class _Day(NamedTuple):
+class _Period(NamedTuple):
+    """One cluster's day or block."""
+
     cluster: str
-    day_at: int
+    span: Span
     files: list[File]
     inputs: str
     stored: File | None
@@ -80,6 +90,18 @@ class _Day(NamedTuple):
     @property
     def row_count(self) -> int:
         return sum(file.row_count for file in self.files)
+
+
+_Part = tuple[_Period, list[Span]]
+"""A day, and the spans that are wanted of it."""
+
+
+def block_of(at: int) -> Span:
+    """The 1st to the 10th of a UTC month, its 11th to 20th, or the rest of it."""
+    month = step_at(at, "month", ZoneInfo("UTC"))
+    number = min(2, (at - month.from_at) // _BLOCK_SECONDS)
+    from_at = month.from_at + number * _BLOCK_SECONDS
+    return Span(from_at, month.to_at if number == 2 else from_at + _BLOCK_SECONDS)
 
 
 def read(
@@ -96,13 +118,12 @@ def read(
     """
     inside = sorted({at for at in cuts if at % DAY})
     stored: list[File] = []
-    missing: list[tuple[_Day, list[Span]]] = []
-    for day in _days(snapshot, summary, span):
-        whole = day_span(day.day_at)
-        part = whole.clip(span)
+    missing: list[_Part] = []
+    for day in _Listing(snapshot, span).of(summary):
+        part = day.span.clip(span)
         edges = [part.from_at, *(at for at in inside if part.from_at < at < part.to_at), part.to_at]
         spans = [Span(*pair) for pair in pairwise(edges)]
-        if day.stored and spans == [whole]:
+        if day.stored and spans == [day.span]:
             stored.append(day.stored)
         else:
             missing.append((day, spans))
@@ -118,60 +139,121 @@ def read(
     return Stacked([found, Copied(pa.concat_tables(computed))]) if computed else found
 
 
-def stored_days(
+def stored_files(
     snapshot: Snapshot, summaries: Sequence[Summary], span: Span
-) -> dict[tuple[str, int], list[File]]:
-    """By cluster and day, the file of each of the summaries, where all of them are stored.
+) -> dict[tuple[str, Span], list[File]]:
+    """By cluster and day or block, the file of each of its summaries, where all are stored.
 
     It is for a reader that cuts each scope at instants of its own, and so sums the rest itself.
+    A block is there only if the span has all of its days.
     """
-    found: dict[tuple[str, int], list[File]] = {}
+    found: dict[tuple[str, Span], list[File]] = {}
+    lacking, listing = set(), _Listing(snapshot, span)
     for summary in summaries:
-        for day in _days(snapshot, summary, span):
-            if day.stored:
-                found.setdefault((day.cluster, day.day_at), []).append(day.stored)
-    return {day: files for day, files in found.items() if len(files) == len(summaries)}
+        for period in listing.of(summary):
+            if period.stored:
+                found.setdefault(period[:2], []).append(period.stored)
+            else:
+                lacking.add(period[:2])
+    return {period: files for period, files in found.items() if period not in lacking}
 
 
 def store_finished(
     store: Store, summaries: Sequence[Summary], before_at: int, least_rows: int = LEAST_ROWS
 ) -> None:
-    """Store the summaries of the finished days before an instant, and drop those that are stale.
+    """Store the summaries of what is finished before an instant, and drop those that are stale.
 
     The write lock is held only to list the files, so a collection never waits for them.
     """
-    snapshot = store.snapshot()
-    wanted: dict[tuple[object, ...], tuple[list[Summary], _Day]] = {}
+    listing = _Listing(store.snapshot(), ALWAYS)
+    for is_of_blocks in (False, True):
+        some = [summary for summary in summaries if summary.is_of_blocks == is_of_blocks]
+        if wanted := _wanted(listing, some, before_at, least_rows):
+            for files in workers.run(store, _write, wanted):
+                with store.change() as change:
+                    change.add(files)
+            listing = _Listing(store.snapshot(), ALWAYS)
+    if _unused(listing, summaries):
+        with store.change() as change:
+            change.remove(_unused(_Listing(change.snapshot, ALWAYS), summaries))
+
+
+class _Listing:
+    """The days and blocks that a span reaches into, and that have something to sum.
+
+    Summaries that are made from the same files under the same settings are hashed once.
+    """
+
+    def __init__(self, snapshot: Snapshot, span: Span) -> None:
+        self.snapshot, self._days = snapshot, span.widen(DAY) if span.seconds else Span(0, 0)
+        self._hashed: dict[tuple[object, ...], list[_Period]] = {}
+        self._listed: dict[str, list[_Period]] = {}
+
+    def of(self, summary: Summary) -> list[_Period]:
+        """By cluster and time."""
+        if summary.name not in self._listed:
+            settings = json.dumps([summary.version, summary.values], sort_keys=True)
+            key = (settings, summary.reads, summary.is_of_blocks, *(p.name for p in summary.parts))
+            if key not in self._hashed:
+                self._hashed[key] = list(self._hash(summary))
+            files = self.snapshot.files(summary.table_name, self._days)
+            stored = {(file.cluster, file.from_at, file.inputs): file for file in files}
+            self._listed[summary.name] = [
+                _Period(cluster, span, read, inputs, stored.get((cluster, span.from_at, inputs)))
+                for cluster, span, read, inputs, _ in self._hashed[key]
+            ]
+        return self._listed[summary.name]
+
+    def _hash(self, summary: Summary) -> Iterator[_Period]:
+        """A block is left out while one of its parts is not stored."""
+        period_of = cache(block_of) if summary.is_of_blocks else day_span
+        read: dict[tuple[str, Span], list[File]] = {}
+        for table_name in summary.reads:
+            for file in self.snapshot.files(table_name, self._days):
+                read.setdefault((file.cluster, period_of(file.day_at)), []).append(file)
+        lacking = set()
+        for day in (day for part in summary.parts for day in self.of(part)):
+            period = (day.cluster, period_of(day.span.from_at))
+            if day.stored:
+                read.setdefault(period, []).append(day.stored)
+            else:
+                lacking.add(period)
+        for period in sorted(read.keys() - lacking):
+            digests = sorted(file.sha256 for file in read[period])
+            described = json.dumps([summary.version, summary.values, digests], sort_keys=True)
+            inputs = hashlib.sha256(described.encode()).hexdigest()[:32]
+            yield _Period(*period, read[period], inputs, None)
+
+
+def _wanted(
+    listing: _Listing, summaries: Sequence[Summary], before_at: int, least_rows: int
+) -> list[tuple[list[Summary], _Period]]:
+    """What is yet to be stored, with the summaries that one function gives together."""
+    wanted: dict[tuple[object, ...], tuple[list[Summary], _Period]] = {}
     for summary in summaries:
-        for day in _days(snapshot, summary, Span(ALWAYS.from_at, before_at // DAY * DAY)):
-            if day.stored is None and day.row_count >= least_rows and _is_finished(snapshot, day):
-                key = (summary.compute, day.cluster, day.day_at, day.inputs)
-                wanted.setdefault(key, ([], day))[0].append(summary)
-    for files in workers.run(store, _write, list(wanted.values())):
-        with store.change() as change:
-            change.add(files)
-    if _unused(store.snapshot(), summaries):
-        with store.change() as change:
-            change.remove(_unused(change.snapshot, summaries))
+        for period in listing.of(summary):
+            is_due = period.stored is None and period.span.to_at <= before_at
+            if is_due and period.row_count >= least_rows and _is_finished(listing.snapshot, period):
+                key = (summary.compute, period.cluster, period.span, period.inputs)
+                wanted.setdefault(key, ([], period))[0].append(summary)
+    return list(wanted.values())
 
 
-def _is_finished(snapshot: Snapshot, day: _Day) -> bool:
-    """Whether collections or imports have gone on to the day's end."""
-    end_at = day.day_at + DAY
-    return any(c.cluster == day.cluster and c.to_at >= end_at for c in snapshot.coverage) or bool(
-        snapshot.files("holdings", Span(end_at, ALWAYS.to_at), day.cluster)
+def _is_finished(snapshot: Snapshot, period: _Period) -> bool:
+    """Whether collections or imports have gone on to its end."""
+    cluster, end_at = period.cluster, period.span.to_at
+    return any(c.cluster == cluster and c.to_at >= end_at for c in snapshot.coverage) or bool(
+        snapshot.files("holdings", Span(end_at, ALWAYS.to_at), cluster)
     )
 
 
-def _write(workspace: Workspace, alike: Sequence[Summary], day: _Day) -> list[File]:
-    span = day_span(day.day_at)
-    tables = _computed(alike, Piece(workspace, [span], day.files, alike[0].values, None))
+def _write(workspace: Workspace, alike: Sequence[Summary], period: _Period) -> list[File]:
+    cluster, span, files, inputs, _ = period
+    tables = _computed(alike, Piece(workspace, [span], files, alike[0].values, None))
     written = []
     for summary, rows in zip(alike, tables, strict=True):
         groups = rows.combine_chunks().to_reader(summary.group_rows)
-        written.append(
-            workspace.lake.write(summary.table_name, day.cluster, span, groups, day.inputs)
-        )
+        written.append(workspace.lake.write(summary.table_name, cluster, span, groups, inputs))
     return written
 
 
@@ -180,28 +262,14 @@ def _computed(alike: Sequence[Summary], piece: Piece) -> list[pa.Table]:
     return [conform(made[s.name] if isinstance(made, Mapping) else made, s.schema) for s in alike]
 
 
-def _unused(snapshot: Snapshot, summaries: Sequence[Summary]) -> list[File]:
-    used = {day.stored for summary in summaries for day in _days(snapshot, summary, ALWAYS)}
-    return [file for file in snapshot.all_files if file.is_summary and file not in used]
+def _unused(listing: _Listing, summaries: Sequence[Summary]) -> list[File]:
+    used = {period.stored for summary in summaries for period in listing.of(summary)}
+    return [file for file in listing.snapshot.all_files if file.is_summary and file not in used]
 
 
-def _days(snapshot: Snapshot, summary: Summary, span: Span) -> Iterator[_Day]:
-    """The days that the span reaches into, and that have something to sum, by cluster and time."""
-    days = span.widen(DAY) if span.seconds else Span(0, 0)
-    read_by_day: dict[tuple[str, int], list[File]] = {}
-    for table_name in summary.reads:
-        for file in snapshot.files(table_name, days):
-            read_by_day.setdefault((file.cluster, file.day_at), []).append(file)
-    stored = {(f.cluster, f.day_at, f.inputs): f for f in snapshot.files(summary.table_name, days)}
-    for (cluster, day_at), files in sorted(read_by_day.items()):
-        described = [summary.version, summary.values, sorted(file.sha256 for file in files)]
-        inputs = hashlib.sha256(json.dumps(described, sort_keys=True).encode()).hexdigest()[:32]
-        yield _Day(cluster, day_at, files, inputs, stored.get((cluster, day_at, inputs)))
-
-
-def _grouped(days: list[tuple[_Day, list[Span]]]) -> list[list[tuple[_Day, list[Span]]]]:
+def _grouped(days: list[_Part]) -> list[list[_Part]]:
     """Small days of one cluster are summed together, since starting a query costs more."""
-    groups: list[list[tuple[_Day, list[Span]]]] = []
+    groups: list[list[_Part]] = []
     row_count = 0
     for day, spans in days:
         row_count += day.row_count

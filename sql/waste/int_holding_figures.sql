@@ -1,6 +1,5 @@
 -- Grain: one row per holding of GPUs or storage and share, with the sums that judge its workload.
 -- Reads: int_waste_held, int_waste_hours, mig_slices
--- Stored
 -- A workload is a finding only if one of its holdings `is_suspect`.
 with marked as (
     select

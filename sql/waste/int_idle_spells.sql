@@ -4,7 +4,7 @@
 with settled as (
     select *, devices as most_devices, ms * cards / 3.6e6 as gpu_hours, ms * rate as cost
     from stg_settled_spells
-    where is_worth_a_look(
+    where slice_rank is null and is_worth_a_look(
         idle_seconds, light_seconds, getvariable('idle_seconds'), getvariable('slow_start_seconds')
     )
 ),
