@@ -1,4 +1,4 @@
-"""The part of the View for single findings of waste."""
+"""The part of the View for findings of waste."""
 
 from typing import Any
 
@@ -9,7 +9,8 @@ from gpuledger.api.http.view import View
 from gpuledger.billing.alerts import lookup
 from gpuledger.billing.findings import snoozing
 from gpuledger.billing.ledger.register import Act
-from gpuledger.billing.reports.report import ReportRun
+from gpuledger.billing.reports import waste
+from gpuledger.billing.reports.report import ReportRun, Rows
 from gpuledger.core.times import ALWAYS
 from gpuledger.metering.query.question import Question
 
@@ -23,6 +24,12 @@ class FindingView(View):
     def may_snooze(self) -> bool:
         """An operator, or whoever sees the finding as its user or tenant."""
         return self.caller.role is not Role.finance and not self.caller.is_read_only
+
+    def findings_and_kinds(self, question: Question) -> tuple[Rows, Rows]:
+        """A page of the `waste` report, and the sums by kind, from one search."""
+        confined = self._of_report(waste.REPORT, question)
+        with self._asking():
+            return waste.with_kinds(ReportRun(self._store, self._settings, confined, self.now_at))
 
     def finding(self, finding_id: str, tenant: str | None) -> dict[str, Any]:
         return lookup.shown(self._find(finding_id, tenant)[1])

@@ -202,6 +202,11 @@ class View:
         )
 
     def report(self, report: Report, question: Question) -> Rows:
+        confined = self._of_report(report, question)
+        with self._asking():
+            return report.run(self._store, self._settings, confined, self.now_at)
+
+    def _of_report(self, report: Report, question: Question) -> Question:
         if report.is_fleet_view:
             self.require(*_FLEET)
         if report.name in _PERSONAL_REPORTS and self.is_personal(question.tenant):
@@ -212,8 +217,7 @@ class View:
             confined = self._confined(question)
         with own_input():
             report.check(confined, self._settings)
-        with self._asking():
-            return report.run(self._store, self._settings, confined, self.now_at)
+        return confined
 
     def sources(self) -> list[Source]:
         self.require(*_FLEET)

@@ -294,12 +294,16 @@ class Page:
         question = Question(self.span, by, self.tenant, limit=limit, offset=offset)
         return self.view.report(discovery.load(name), question)
 
-    def listing(self, fetch: Callable[[int, int], Sequence[Any]], size: int = PAGE_ROWS) -> Listing:
-        """`fetch` takes a limit and an offset."""
+    @property
+    def offset(self) -> int:
         text = self.query.get("offset", "0")
         if not (text.isascii() and text.isdecimal() and len(text) < 9):
             raise Problem(422, "'offset' must be a number of rows, like 50.")
-        rows = fetch(size + 1, offset := int(text))
+        return int(text)
+
+    def listing(self, fetch: Callable[[int, int], Sequence[Any]], size: int = PAGE_ROWS) -> Listing:
+        """`fetch` takes a limit and an offset."""
+        rows = fetch(size + 1, offset := self.offset)
         return Listing(
             rows[:size],
             offset,

@@ -5,6 +5,7 @@ from typing import Any
 
 from fastapi import APIRouter, Response
 
+from gpuledger.api.http.finding_view import FindingView
 from gpuledger.api.portal.page import Asked, Page
 from gpuledger.billing.reports import discovery
 from gpuledger.billing.reports.report import Rows
@@ -31,11 +32,9 @@ def waste(page: Asked) -> Response:
             row for row in live if show == "snoozed" or page.view.is_fresh(row["as_of"])
         ] or live
     if show == "period":
-        kinds = _rows(page, replace(question, by=["kind"], finding_kind=None, order="cost"))
-        listing = page.listing(
-            lambda limit, offset: _rows(page, replace(question, limit=limit, offset=offset)),
-            _A_PAGE,
-        )
+        asked = replace(question, limit=_A_PAGE + 1, offset=page.offset)
+        rows, kinds = FindingView.of(page.view).findings_and_kinds(asked)
+        listing = page.listing(lambda limit, offset: rows, _A_PAGE)
     else:
         live = [row for row in live if row["snoozed_until"] or show == "now"]
         kinds, listing = _kinds_of(live), page.paged(_of_kind(live, question), _A_PAGE)

@@ -121,8 +121,11 @@ class Report:
 
     def run(self, store: Store, settings: ReportSettings, question: Question, now_at: int) -> Rows:
         self.check(question, settings)
-        rows = self.compute(ReportRun(store, settings, question, now_at))
-        columns = self.columns(question.by)
+        return self.shown(self.compute(ReportRun(store, settings, question, now_at)), question.by)
+
+    def shown(self, rows: Rows, by: Sequence[str] = ()) -> Rows:
+        """The rows with only the report's columns."""
+        columns = self.columns(by)
         return [{name: row[name] for name in columns} for row in rows]
 
     def columns(self, by: Sequence[str] = ()) -> list[str]:

@@ -71,6 +71,14 @@ def waste(run: ReportRun) -> Rows:
     return described(run, lives, lives.of(found.findings()))
 
 
+def with_kinds(run: ReportRun) -> tuple[Rows, Rows]:
+    """The question's page of findings, and what `by=kind` would give without its kind and page."""
+    found = search(run)
+    lives, (rows, kinds) = Lives(run, found.inputs.snapshot), found.findings_and_kinds()
+    listed = described(run, lives, lives.of(rows))
+    return REPORT.shown(listed), REPORT.shown(kinds, ["kind"])
+
+
 def _asked_of_ongoing(run: ReportRun) -> Rows:
     question, lives = run.question, Lives(run, freshness.current(run.store, run.settings))
     rows = [row for row in lives.ongoing() if question.finding_kind in (None, row["kind"])]

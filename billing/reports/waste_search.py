@@ -16,6 +16,7 @@ from gpuledger.metering.query import dimensions
 from gpuledger.metering.query.attribution import Share
 from gpuledger.metering.query.picking import Picked
 from gpuledger.metering.query.rates import RATE
+from gpuledger.sql import models
 
 _VOLUME_SPELLS = pa.schema({"cost": RATE})
 _OTHER_FINDINGS = pa.schema(
@@ -41,8 +42,21 @@ class Search(NamedTuple):
         self, by_spell: bool = False, commitments: bool = True, only_open: bool = False
     ) -> Rows:
         """The question's page. Each row has its share, which a commitment lacks, and the span."""
+        given = self._given(by_spell, commitments, only_open)
+        return self._placed(self.run.page_of("report_waste", **models.picked("report_waste", given)))
+
+    def findings_and_kinds(self) -> tuple[Rows, Rows]:
+        """The question's page, and the sums by kind of all findings, whatever kind it asks for."""
+        model, given = "report_waste_with_kinds", self._given(False, True, False)
+        with self.run.store.session() as session:
+            rows = session.table(model, **models.picked(model, given))
+        kinds = len(rows) - rows["findings"].null_count
+        page = rows[kinds:][self.run.question.page]
+        return self._placed(page.to_pylist()), rows[:kinds].to_pylist()
+
+    def _given(self, by_spell: bool, commitments: bool, only_open: bool) -> dict[str, object]:
         question = self.run.question
-        more = {
+        return self.given | {
             "other_findings": self.others(by_spell) if commitments else table(_OTHER_FINDINGS, ()),
             "by_spell": by_spell,
             "only_open": only_open,
@@ -51,10 +65,11 @@ class Search(NamedTuple):
             "only_kind": None if by_spell else question.finding_kind,
             "ordered_by": "cost" if by_spell else question.order,
         }
-        rows = self.run.page_of("report_waste", **asked("report_waste", self.given | more).inputs)
+
+    def _placed(self, rows: Rows) -> Rows:
         for row in rows:
             row["share"] = None if row["share_id"] is None else self.inputs.shares[row["share_id"]]
-            row["searched"] = question.span
+            row["searched"] = self.run.question.span
         return rows
 
 

@@ -10,6 +10,10 @@ select
 from query_table(spells)
 group by all;
 
+-- As in usage, a GPU without a price makes the sum unknown, and storage without one is free.
+create macro waste_cost_sum(cost, gpu_hours) as
+    if(bool_or(cost is null and gpu_hours > 0), null, sum(cost));
+
 -- What findings are ordered by before their cost, the highest first.
 create macro finding_rank(ordered_by, gpu_hours, since_at) as
     case ordered_by when 'hours' then gpu_hours when 'newest' then since_at else 0 end;

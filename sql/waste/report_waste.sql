@@ -1,18 +1,13 @@
 -- Grain: one row per owner, workload and kind of waste, by `finding_rank` and then by cost.
--- Reads: int_waste_spells, int_named_holdings, owners, other_findings
--- Values: by_spell, most_rows, only_kind, only_open, ordered_by
+-- Reads: int_shown_spells, int_findings, int_named_holdings, owners, other_findings
+-- Values: most_rows, only_kind, only_open, ordered_by
 -- With `by_spell`, each spell has a row of its own. Otherwise `spell_at` starts the last one.
 -- `other_findings` are those that Python prices: unused commitments.
 -- Only the first `most_rows`, and those that tie with them, are given names and evidence.
-with spells as materialized (
-    select *, if(getvariable('by_spell'), since_at, 0) as spell
-    from int_waste_spells
-    where kind = coalesce(getvariable('only_kind'), kind)
-),
-
-findings as materialized (
+with findings as not materialized (
     select *, finding_rank(getvariable('ordered_by'), idle_gpu_hours, since_at) as rank
-    from finding_sums(spells, getvariable('by_spell'))
+    from int_findings
+    where kind = coalesce(getvariable('only_kind'), kind)
 ),
 
 foremost as (
@@ -44,7 +39,7 @@ summed as (
         max(profile) as profile,
         arg_max(if(is_hang, {watts: watts, idle_watts: idle_watts}, null), until_at) as hang,
         max(served_at) as served_at
-    from spells
+    from int_shown_spells
     semi join listed using (owner_id, workload_key, kind, spell)
     group by all
 ),

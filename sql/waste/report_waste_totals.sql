@@ -15,8 +15,7 @@ select
     group_id,
     coalesce(step_id, 0) as step_id,
     round(sum(idle_gpu_hours), 6) as idle_gpu_hours,
-    -- As in usage, a GPU without a price makes the sum unknown, and storage without one is free.
-    if(bool_or(idle_cost is null and idle_gpu_hours > 0), null, sum(idle_cost)) as idle_cost,
+    waste_cost_sum(idle_cost, idle_gpu_hours) as idle_cost,
     count(*) as findings
 from waste_rows
 left join share_groups using (share_id)
