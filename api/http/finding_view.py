@@ -1,12 +1,13 @@
 """The part of the View for findings of waste."""
 
+from dataclasses import replace
 from typing import Any
 
 from gpuledger.api.auth.callers import Role
 from gpuledger.api.http.live_settings import Reading
 from gpuledger.api.http.problems import Problem, own_input
 from gpuledger.api.http.view import View
-from gpuledger.billing.alerts import lookup
+from gpuledger.billing.alerts import lookup, stalling
 from gpuledger.billing.findings import snoozing
 from gpuledger.billing.ledger.register import Act
 from gpuledger.billing.reports import waste
@@ -30,6 +31,13 @@ class FindingView(View):
         confined = self._of_report(waste.REPORT, question)
         with self._asking():
             return waste.with_kinds(ReportRun(self._store, self._settings, confined, self.now_at))
+
+    def foremost_ongoing(self, question: Question) -> tuple[Rows, int]:
+        """A page of the findings that go on, and their count."""
+        confined = self._of_report(waste.REPORT, replace(question, is_ongoing=True))
+        run = ReportRun(self._store, self._settings, confined, self.now_at)
+        with self._asking():
+            return waste.foremost_ongoing(run, stalling.overdue_at(self._settings, self.now_at))
 
     def finding(self, finding_id: str, tenant: str | None) -> dict[str, Any]:
         return lookup.shown(self._find(finding_id, tenant)[1])

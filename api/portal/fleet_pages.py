@@ -76,7 +76,9 @@ def nodes(page: Asked) -> Response:
             by_step[row[axis.step]].update(hours)
     busy = None
     if shows == "utilization" and names:
-        used = page.view.usage(replace(asked, by=["cluster", *asked.by])).to_pylist()
+        used = page.view.usage(
+            replace(asked, by=["cluster", *asked.by], figures=["utilization"])
+        ).to_pylist()
         busy = {(row["cluster"], row["node"], row[axis.step]): row["utilization"] for row in used}
     links = page.step_links(axis, "/usage", by="workload")
     return page.render(

@@ -17,6 +17,7 @@ from gpuledger.api.http.spend_view import SpendView
 from gpuledger.api.portal import charts
 from gpuledger.api.portal.charts import Axis, Chart, Series
 from gpuledger.api.portal.page import JOB, Asked, Page
+from gpuledger.api.portal.side_by_side import meanwhile
 from gpuledger.api.portal.usage_charts import activity_chart, hours_chart, money_chart
 from gpuledger.billing.reports import discovery
 from gpuledger.billing.reports.report import Rows
@@ -34,15 +35,16 @@ def overview(page: Asked) -> Response:
     budgets = _budgets(page)
     budget = budgets.get(page.tenant)
     axis, counted = charts.axis_of(page.span, page.view.zone), _counted(page, budget)
-    total = next(iter(_usage(page, counted)), None)
-    over_time = _usage(page, counted, axis.step) if total else []
     by = "job" if page.is_of_one else "tenant"
+    with meanwhile(lambda: _worst(page, counted)) as worst:
+        total = next(iter(_usage(page, counted)), None)
+        over_time = _usage(page, counted, axis.step) if total else []
+        largest = _largest(page, counted, *(JOB if by == "job" else [by])) if total else []
     links = page.step_links(axis, "/usage", by=by)
     is_partial = total is not None and total["cost"] is None
     costs = axis.column(over_time, "known_cost")
     has_costs = any(costs) or not is_partial
     cost = [Series("Priced use" if is_partial else "Cost", "main", costs)]
-    worst = Question(counted, tenant=page.tenant, limit=3)
     return page.render(
         "overview.html",
         listed=_LISTED,
@@ -58,8 +60,8 @@ def overview(page: Asked) -> Response:
         hours=hours_chart(axis, over_time, links),
         activity=activity_chart(axis, over_time, links),
         by=by,
-        largest=_largest(page, counted, *(JOB if by == "job" else [by])) if total else [],
-        waste=page.view.report(discovery.load("waste"), worst) if total else [],
+        largest=largest,
+        waste=worst.result() if total else [],
         **_account(page),
     )
 
@@ -85,11 +87,15 @@ def _usage(page: Page, span: Span, *by: str) -> Rows:
     return list(page.view.usage(Question(span, by, page.tenant)).to_pylist())
 
 
+def _worst(page: Page, span: Span) -> Rows:
+    asked = Question(span, tenant=page.tenant, limit=3)
+    return page.view.report(discovery.load("waste"), asked) if span.seconds else []
+
+
 def _largest(page: Page, span: Span, *by: str) -> Rows:
     """One more than is listed, if there are more."""
-    table = page.view.usage(Question(span, by, page.tenant))
-    ranked = table.sort_by([("known_cost", "descending"), ("gpu_hours", "descending")])
-    return list(ranked.slice(0, _LISTED + 1).to_pylist())
+    asked = Question(span, by, page.tenant, limit=_LISTED + 1, is_by_cost=True)
+    return list(page.view.usage(asked).to_pylist())
 
 
 def _account(page: Page) -> dict[str, Any]:

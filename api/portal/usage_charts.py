@@ -13,11 +13,10 @@ from gpuledger.metering.query.question import STEPS, Question
 def costliest(
     page: Page, by: Sequence[str], where: Mapping[str, str], limit: int, offset: int
 ) -> Rows:
-    table = page.view.usage(Question(page.span, by, page.tenant, where))
-    if by[0] not in STEPS:
-        table = table.sort_by([("known_cost", "descending"), ("gpu_hours", "descending")])
-    rows: Rows = table.slice(offset, limit).to_pylist()
-    return rows
+    asked = Question(
+        page.span, by, page.tenant, where, limit, offset, is_by_cost=by[0] not in STEPS
+    )
+    return list(page.view.usage(asked).to_pylist())
 
 
 def money_chart(

@@ -20,7 +20,7 @@ from gpuledger.core.times import Span, iso
 from gpuledger.metering.marts import freshness
 from gpuledger.metering.query import dimensions
 from gpuledger.metering.query.attribution import Share
-from gpuledger.metering.query.question import STEPS
+from gpuledger.metering.query.question import STEPS, Order
 from gpuledger.metering.query.reach import OF_FAMILY, Reach
 
 _OF_SUMS = ("findings", "spend", "share_of_spend")
@@ -84,11 +84,29 @@ def _asked_of_ongoing(run: ReportRun) -> Rows:
     rows = [row for row in lives.ongoing() if question.finding_kind in (None, row["kind"])]
     if question.by:
         return totals_of(described(run, lives, rows), question.by)[question.page]
-    if question.order == "hours":
-        rows.sort(key=lambda row: -row["idle_gpu_hours"])
-    elif question.order == "newest":
-        rows.sort(key=lambda row: -row["since_at"])
-    return described(run, lives, rows[question.page])
+    return described(run, lives, _ordered(rows, question.order)[question.page])
+
+
+def foremost_ongoing(run: ReportRun, fresh_at: int) -> tuple[Rows, int]:
+    """The question's page of what goes on, and how many findings go on in all.
+
+    Beside what goes on in data that reaches `fresh_at`, what a stopped cluster last had is history.
+    """
+    question, lives = run.question, Lives(run, freshness.current(run.store, run.settings))
+    rows = lives.ongoing()
+    rows = [row for row in rows if (row["life"].as_of_at or 0) >= fresh_at] or rows
+    rows = [row for row in rows if question.finding_kind in (None, row["kind"])]
+    return REPORT.shown(described(run, lives, _ordered(rows, question.order)[question.page])), len(
+        rows
+    )
+
+
+def _ordered(by_cost: Rows, order: Order) -> Rows:
+    if order == "cost":
+        return by_cost
+    return sorted(
+        by_cost, key=lambda row: -row["idle_gpu_hours" if order == "hours" else "since_at"]
+    )
 
 
 def costly_and_ongoing(run: ReportRun, least_cost: Decimal) -> Rows:

@@ -75,8 +75,8 @@ IDLE_PIECES = pa.schema(
 )
 
 # One row per settled workload and spell in which all of its GPUs were idle, however short. One
-# that idled for under five minutes in all has none. One that fits a MIG slice has a row for its time
-# in use, with the cause `fits_mig`.
+# that idled for under five minutes in all has none. One that fits a MIG slice has a row for its
+# time in use, with the cause `fits_mig`.
 SETTLED_SPELLS = pa.schema(
     [
         *_OF_A_WORKLOAD,

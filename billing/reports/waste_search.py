@@ -10,6 +10,7 @@ import pyarrow as pa
 from gpuledger.billing.reports.commitments import Usage, usage_of
 from gpuledger.billing.reports.inputs import Inputs, gather, table
 from gpuledger.billing.reports.report import ReportRun, Rows
+from gpuledger.billing.reports.waste_schemas import SETTLED_SPELLS
 from gpuledger.billing.reports.waste_summaries import asked, offered
 from gpuledger.core.times import HOUR, Span
 from gpuledger.metering.query import dimensions
@@ -43,7 +44,9 @@ class Search(NamedTuple):
     ) -> Rows:
         """The question's page. Each row has its share, which a commitment lacks, and the span."""
         given = self._given(by_spell, commitments, only_open)
-        return self._placed(self.run.page_of("report_waste", **models.picked("report_waste", given)))
+        return self._placed(
+            self.run.page_of("report_waste", **models.picked("report_waste", given))
+        )
 
     def findings_and_kinds(self) -> tuple[Rows, Rows]:
         """The question's page, and the sums by kind of all findings, whatever kind it asks for."""
@@ -56,7 +59,9 @@ class Search(NamedTuple):
 
     def _given(self, by_spell: bool, commitments: bool, only_open: bool) -> dict[str, object]:
         question = self.run.question
-        return self.given | {
+        # A settled workload has finished.
+        unread = {"stored_settled_spells": table(SETTLED_SPELLS, ())} if only_open else {}
+        return {**self.given, **unread} | {
             "other_findings": self.others(by_spell) if commitments else table(_OTHER_FINDINGS, ()),
             "by_spell": by_spell,
             "only_open": only_open,

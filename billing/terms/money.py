@@ -1,8 +1,9 @@
 """Rounding and splitting. Amounts are Decimals with their currency's decimals, never floats."""
 
 from collections.abc import Iterable, Mapping
-from decimal import Decimal
+from decimal import MAX_PREC, Context, Decimal
 from fractions import Fraction
+from functools import reduce
 from typing import TypeVar
 
 Key = TypeVar("Key")
@@ -14,6 +15,7 @@ _DECIMALS = {
     **dict.fromkeys(("BHD", "IQD", "JOD", "KWD", "LYD", "OMR", "TND"), 3),
     **dict.fromkeys(("CLF", "UYW"), 4),
 }
+_EXACT = Context(prec=MAX_PREC)
 
 
 def decimals_of(currency: str) -> int:
@@ -32,7 +34,7 @@ def money(value: Fraction | Decimal | int, currency: str) -> Decimal:
 
 
 def total(amounts: Iterable[Decimal], currency: str) -> Decimal:
-    return money(sum(map(Fraction, amounts), Fraction(0)), currency)
+    return money(reduce(_EXACT.add, amounts, Decimal(0)), currency)
 
 
 def percent_of(amount: Decimal, percent: Decimal, currency: str) -> Decimal:

@@ -1,10 +1,10 @@
 """Offers the activity mart to a query, in finer detail where the query cuts an hour."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import pyarrow as pa
 
-from gpuledger.core.times import HOUR, SLOT, Span
+from gpuledger.core.times import DAY, HOUR, SLOT, Span
 from gpuledger.metering.marts import freshness
 from gpuledger.metering.marts.measuring import afresh, windows
 from gpuledger.metering.model.mart_schemas import ACTIVITY
@@ -15,7 +15,12 @@ from gpuledger.metering.settings import MeteringSettings
 from gpuledger.metering.store.lake import File
 from gpuledger.metering.store.snapshot import Snapshot
 from gpuledger.metering.store.store import Store
-from gpuledger.sql.session import Parquet, Table, result_of
+from gpuledger.sql.session import Parquet, Sifted, Stacked, Table, result_of
+
+# A scan of its own is worth planning only if it skips most of a large file.
+LEAST_ROWS, _MOST_SCOPES = 20_000, 500
+Places = Mapping[tuple[str, int], frozenset[int]]
+"""By cluster and day, the scopes that are wanted."""
 
 
 def activity_table(
@@ -56,3 +61,37 @@ def activity_table(
         fine_activity=pa.concat_tables(map(by_slot, clusters)),
         fine_hours=integers(hour_at=[hour.from_at for hour in hours]),
     )
+
+
+def activity_in(
+    store: Store,
+    snapshot: Snapshot,
+    settings: MeteringSettings,
+    span: Span,
+    shares: Sequence[Share],
+    places: Places,
+) -> Table:
+    """Like `activity_table`, but what is not in the places may be left out."""
+    cut_days = {at // DAY * DAY for at in span if at % HOUR}
+    files = files_in(snapshot, "activity", span, places)
+    whole = sifted(store, "activity", [f for f in files if f.day_at not in cut_days], places)
+    if not (cut := [file for file in files if file.day_at in cut_days]):
+        return whole
+    scope_ids = frozenset().union(*(places[file.cluster, file.day_at] for file in cut))
+    wanted = [share for share in shares if share.scope.scope_id in scope_ids]
+    return Stacked([whole, activity_table(store, snapshot, settings, span, wanted, cut)])
+
+
+def files_in(snapshot: Snapshot, table_name: str, span: Span, places: Places) -> list[File]:
+    return [f for f in snapshot.files(table_name, span) if (f.cluster, f.day_at) in places]
+
+
+def sifted(store: Store, table_name: str, files: Sequence[File], places: Places) -> Table:
+    """Files of a mart, which skip the scopes that are not wanted where that pays."""
+
+    def wanted(file: File) -> frozenset[int] | None:
+        scope_ids = places[file.cluster, file.day_at]
+        is_worth_it = file.row_count >= LEAST_ROWS and len(scope_ids) <= _MOST_SCOPES
+        return scope_ids if is_worth_it else None
+
+    return Sifted(store.parquet(table_name, files), list(map(wanted, files)))

@@ -44,6 +44,10 @@ class Question:
     """For usage, and `capacity` by node: only the nodes of these names."""
     zone: ZoneInfo | None = field(default=None, kw_only=True)
     """For usage: whose days and months its steps are. By default the general zone's."""
+    is_by_cost: bool = field(default=False, kw_only=True)
+    """For usage: the highest `known_cost` comes first, and then the most GPU-hours."""
+    figures: Sequence[str] | None = field(default=None, kw_only=True)
+    """For usage: only these columns, beside those of `by`. Fewer are quicker to measure."""
 
     @property
     def step(self) -> Step | None:

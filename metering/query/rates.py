@@ -6,6 +6,7 @@ The macro in sql/usage/cost_of.rule.sql turns sums of those back into money.
 
 from decimal import Decimal
 from fractions import Fraction
+from functools import lru_cache
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -29,4 +30,9 @@ class Rates(NamedTuple):
 def scaled(rate: Fraction | None, meter: str) -> Decimal | None:
     """A meter's hourly rate as a `RATE`. One for a byte would round away, so it is for a GiB."""
     units = GIB if meter in ("storage", "memory") else 1
-    return None if rate is None else Decimal(round(rate * units * _SCALE))
+    return None if rate is None else _scaled(rate.numerator * units, rate.denominator)
+
+
+@lru_cache(maxsize=1024)
+def _scaled(numerator: int, denominator: int) -> Decimal:
+    return Decimal(round(Fraction(numerator * _SCALE, denominator)))

@@ -1,6 +1,6 @@
 """Answers usage questions from the marts."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from zoneinfo import ZoneInfo
 
 import pyarrow as pa
@@ -8,8 +8,8 @@ import pyarrow as pa
 from gpuledger.core.times import DAY, Span, Step, steps
 from gpuledger.metering.marts import freshness
 from gpuledger.metering.model.partitions import integers
-from gpuledger.metering.query import dimensions
-from gpuledger.metering.query.activity import activity_table
+from gpuledger.metering.query import costliest, dimensions
+from gpuledger.metering.query.activity import activity_in, activity_table
 from gpuledger.metering.query.attribution import Share
 from gpuledger.metering.query.picking import Picked
 from gpuledger.metering.query.question import STEPS, Question
@@ -19,9 +19,12 @@ from gpuledger.metering.settings import MeteringSettings
 from gpuledger.metering.store.lake import File
 from gpuledger.metering.store.snapshot import Snapshot
 from gpuledger.metering.store.store import Store
+from gpuledger.sql import models
 from gpuledger.sql.arrow import array, empty
 from gpuledger.sql.session import Table, result_of
 
+# Fewer rows of activity are all measured in the time that it takes to rank them.
+LEAST_CHOSEN_FROM = 100_000
 _KEYS = ("group_id", "step_id", *dimensions.OF_WORKLOAD)
 _NO_SUMS = empty(pa.schema(dict.fromkeys(dimensions.OF_WORKLOAD, pa.string())))
 
@@ -53,36 +56,31 @@ def measure(
     totals = _totals(snapshot, question, span, [*time_steps, *(s.span for s in shares)])
     summed = {(file.cluster, file.day_at) for file in totals}
     rest = [f for f in snapshot.files("activity", span) if (f.cluster, f.day_at) not in summed]
-    common = {
+    group_ids = [groups[key] for key in keys]
+    given: dict[str, object] = {
         "shares": share_table(shares),
         "steps": _by_day(time_steps, span),
         "bills_starting": settings.bill_from == "bound",
+        "rates": _rate_table(priced, group_ids),
+        "totals": store.parquet("totals", totals),
+        "dimensions": ["", *question.by],
+        # Planning the sums of no activity would take a third of a tenant's query.
+        "usage_sums": _NO_SUMS,
     }
-    # Planning the sums of no activity would take a third of a tenant's query.
-    usage_sums = _NO_SUMS
     if rest:
-        activity = activity_table(store, snapshot, settings, span, shares, rest)
-        usage_sums = result_of(
-            "int_usage_sums",
-            **common,
-            activity=Picked(question.users).activity(_on_nodes(activity, question.nodes)),
-            dimensions=["", *question.by],
-            only_workload=question.where.get("workload"),
-            only_workload_id=question.where.get("workload_id"),
-            only_job=question.where.get("job"),
-            only_user=question.where.get("user"),
-            only_node=question.where.get("node"),
-        )
-    with store.session() as session:
-        rows = session.table(
-            "usage",
-            question.limit,
-            question.offset,
-            **common,
-            usage_sums=usage_sums,
-            totals=store.parquet("totals", totals),
-            rates=_rate_table(priced, [groups[key] for key in keys]),
-        )
+        where = (store, snapshot, settings, span, shares)
+        chosen = None
+        if _is_worth_choosing(question, rest):
+            given["holdings"] = store.parquet("holdings", snapshot.files("holdings", span))
+            chosen = costliest.choose(store, shares, group_ids, question.page.stop, given)
+        if chosen:
+            nearby = {"activity_nearby": activity_in(*where, chosen.places)}
+            keyed = {"dimensions": given["dimensions"], "row_keys": chosen.row_keys}
+            activity: Table = result_of("int_activity_of_rows", **nearby, **keyed)
+        else:
+            activity = activity_table(*where, rest)
+        given["usage_sums"] = _sums(question, activity, given)
+    rows = _page(store, question, given)
     columns = {}
     for name in question.by:
         if name in grouped:
@@ -94,6 +92,34 @@ def measure(
         else:
             columns[name] = rows[name]
     return pa.table(columns | {name: rows[name] for name in rows.column_names if name not in _KEYS})
+
+
+def _is_worth_choosing(question: Question, files: Sequence[File]) -> bool:
+    """Whether it asks for the costliest few of very many jobs or workloads."""
+    is_page = question.is_by_cost and bool(question.limit) and question.step is None
+    is_of_many = not {"workload", "workload_id", "job"}.isdisjoint(question.by)
+    is_filtered = not {*question.where}.isdisjoint(dimensions.OF_WORKLOAD)
+    is_picked = question.users is not None or question.nodes is not None
+    is_large = sum(file.row_count for file in files) >= LEAST_CHOSEN_FROM
+    return is_page and is_of_many and is_large and not (is_filtered or is_picked)
+
+
+def _sums(question: Question, activity: Table, given: Mapping[str, object]) -> Table:
+    filters = {f"only_{name}": question.where.get(name) for name in dimensions.OF_WORKLOAD}
+    picked = Picked(question.users).activity(_on_nodes(activity, question.nodes))
+    inputs = {**given, **filters, "activity": picked}
+    return result_of("int_usage_sums", **models.picked("int_usage_sums", inputs))
+
+
+def _page(store: Store, question: Question, given: Mapping[str, object]) -> pa.Table:
+    model = "usage" if question.figures is None else "usage_figures"
+    inputs = models.picked(model, {**given, "wanted_columns": [*_KEYS, *(question.figures or ())]})
+    with store.session() as session:
+        if not question.is_by_cost:
+            return session.table(model, question.limit, question.offset, **inputs)
+        rows = session.table(model, **inputs)
+    # The sort is stable, so ties stay in the order of their names.
+    return rows.sort_by([("known_cost", "descending"), ("gpu_hours", "descending")])[question.page]
 
 
 def _on_nodes(activity: Table, nodes: Sequence[str] | None) -> Table:

@@ -5,6 +5,7 @@ import time
 from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Iterable, Iterator
 from datetime import UTC, date, datetime, timedelta
+from functools import lru_cache
 from typing import Literal, NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -163,6 +164,7 @@ def _edge(text: str, zone: ZoneInfo, now_at: int, place: str) -> int:
     return parse_instant(text, zone, place, other_ways)
 
 
+@lru_cache(maxsize=1024)
 def month_span(period: str, zone: ZoneInfo) -> Span:
     found = re.fullmatch(r"([0-9]{4})-(0[1-9]|1[0-2])", period)
     if not found or not FIRST_YEAR <= int(found[1]) <= LAST_YEAR:

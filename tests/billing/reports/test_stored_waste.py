@@ -24,12 +24,22 @@ def summarize(product):
 
 
 def stored_days(product):
+    """The length in days of each day or block that is stored."""
     wanted = waste_summaries.all_summaries(product.settings())
-    return len(summaries.stored_days(product.store().snapshot(), wanted, Span(EPOCH, ALWAYS.to_at)))
+    found = summaries.stored_files(product.store().snapshot(), wanted, Span(EPOCH, ALWAYS.to_at))
+    return sorted(span.seconds // DAY for _, span in found)
+
+
+def two_days_from_epoch(at):
+    from_at = at - (at - EPOCH) % (2 * DAY)
+    return Span(from_at, from_at + 2 * DAY)
 
 
 @pytest.mark.parametrize("seed", [1, 3])
-def test_stored_days_give_the_same_waste_under_any_rules_prices_and_thresholds(product, seed):
+def test_stored_days_give_the_same_waste_under_any_rules_prices_and_thresholds(
+    product, seed, monkeypatch
+):
+    monkeypatch.setattr(summaries, "block_of", two_days_from_epoch)
     product.config |= erratic.terms(seed)
     facts.store(product, erratic.fleet(seed))
     summed = answers(product, seed)
@@ -38,7 +48,7 @@ def test_stored_days_give_the_same_waste_under_any_rules_prices_and_thresholds(p
     product.config |= {"efficiency": {"idle_minutes": 600}, "prices": []}
     summarize(product)
     product.config = asked_under
-    assert stored_days(product) == 2
+    assert stored_days(product) == [1, 1, 2]
     assert answers(product, seed) == summed
 
 
@@ -47,6 +57,9 @@ def test_a_new_idle_power_is_never_met_by_what_was_stored_under_the_old(product)
     held = [pod("a", 0, HOUR)]
     facts.store(product, batch((0, DAY), allocations=held, states=node(0, DAY), samples=seen))
     summarize(product)
-    assert (stored_days(product), pick(ask(product, "waste", end=DAY), "kind")) == (1, [("hung",)])
+    assert (stored_days(product), pick(ask(product, "waste", end=DAY), "kind")) == (
+        [1],
+        [("hung",)],
+    )
     product.config["gpu_models"] = [{"sku": "H100-SXM", "idle_watts": 50}]
-    assert (stored_days(product), ask(product, "waste", end=DAY)) == (0, [])
+    assert (stored_days(product), ask(product, "waste", end=DAY)) == ([], [])
