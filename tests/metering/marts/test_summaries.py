@@ -65,6 +65,27 @@ def test_late_facts_and_other_settings_never_meet_a_stale_summary(product, store
     assert stored_days(store) == [0]
 
 
+def test_a_block_is_made_from_its_stored_days_once_it_is_over(product, store):
+    def of_days(piece):
+        days = [piece.workspace.lake.read(file) for file in piece.files]
+        seconds = sum(row["seconds"] for day in days for row in day.to_pylist())
+        return pa.Table.from_pylist([{"from_at": piece.spans[0].from_at, "seconds": seconds}])
+
+    block = HELD._replace(name="block", reads=(), compute=of_days, is_of_blocks=True, parts=(HELD,))
+
+    def stored_after(*held):
+        facts.store(product, batch(allocations=list(held)))
+        summaries.store_finished(store, [HELD, block], ALWAYS.to_at, least_rows=0)
+        files = store.snapshot().files(block.table_name)
+        return [(f.span, store.lake.read(f)["seconds"][0].as_py() // HOUR) for f in files]
+
+    october_11_to_20 = Span(EPOCH - 4 * DAY, EPOCH + 6 * DAY)
+    assert stored_after(pod("last", 5 * DAY, 5 * DAY + HOUR)) == []
+    assert stored_after(pod("next", 6 * DAY, 6 * DAY + HOUR)) == [(october_11_to_20, 49)]
+    assert stored_after(pod("late", DAY, DAY + 2 * HOUR)) == [(october_11_to_20, 51)]
+    assert summaries.block_of(EPOCH + 16 * DAY) == Span(EPOCH + 6 * DAY, EPOCH + 17 * DAY)
+
+
 def test_a_damaged_summary_is_named_and_a_rebuild_mends_it(product, store):
     store.lake.local(store.snapshot().files(HELD.table_name)[0]).unlink()
     assert "gpuledger rebuild" in product.refusal("verify")
