@@ -20,6 +20,7 @@ SLOW = (
     "billing/ledger/test_histories.py",
     "billing/ledger/test_properties.py::test_invoices_and_adjustments",
     "billing/reports/test_capacity.py::test_capacity_adds_up",
+    "billing/reports/test_costliest.py",
     "billing/reports/test_fleet_summaries.py::test_stored_sums",
     "billing/reports/test_jobs.py",
     "billing/reports/test_stored_waste.py::test_stored_days_give",

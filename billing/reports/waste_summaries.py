@@ -58,8 +58,8 @@ def all_summaries(settings: ReportSettings) -> list[Summary]:
         Summary(name, _VERSION, schema, _READS, _of_day, values, _GROUP_ROWS)
         for name, schema in SCHEMAS.items()
     )
-    of_blocks = {"reads": ("scopes",), "compute": _of_block, "is_of_blocks": True, "parts": days}
-    return [*days, *(day._replace(name=day.name + _BLOCK, **of_blocks) for day in days)]
+    block = days[0]._replace(reads=("scopes",), compute=_of_block, is_of_blocks=True, parts=days)
+    return [*days, *(block._replace(name=day.name + _BLOCK, schema=day.schema) for day in days)]
 
 
 def offered(inputs: Inputs, picked: Picked) -> dict[str, object]:
