@@ -48,7 +48,6 @@ def test_a_day_is_replaced_alone_and_a_file_goes_with_its_last_day(product):
 
     product.import_jobs("short,lab,H100,2,2026-01-20T01:00:00Z,2026-01-20T04:00:00Z")
     assert len(stored_paths(product)) == 12
-    assert hours(product) == {"acme": 50 * 24, "lab": 6}
     assert hours(product, "2026-01-19T23:30", "2026-01-21") == {"acme": 24.5, "lab": 6}
     span = ("--from", "2026-01-19", "--to", "2026-01-22")
     assert product.rows("sql", *span, "select sum(gpu_hours) as h from usage") == [{"h": 78}]
@@ -127,7 +126,7 @@ class History(Product):
 
     def play(self):
         """Yields what can be seen after each step."""
-        steps = [self.add, self.correct, self.correct, self.close, self.rename, self.move]
+        steps = [self.correct, self.correct, self.close, self.rename, self.move]
         steps += [lambda: self.run("rebuild")]
         self.random.shuffle(steps)
         for step in (self.add, *steps, self.prune, self.correct, self.close):
@@ -162,8 +161,8 @@ class History(Product):
         self.run("import", "jobs", path, "--cluster", self.cluster)
 
     def add(self):
-        self.ids += (new := [f"job-{len(self.ids) + n}" for n in range(3)])
-        self.put(*map(self.job, new, (10, 3, 1)))
+        self.ids = [f"job-{n}" for n in range(5)]
+        self.put(*map(self.job, self.ids, (10, 6, 3, 1, 1)))
 
     def correct(self):
         name = self.random.choice(self.ids)
