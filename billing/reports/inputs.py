@@ -77,16 +77,22 @@ class Inputs(NamedTuple):
         files = self.snapshot.files(table_name, span or self.span)
         return self.store.parquet(table_name, files, with_cluster=True)
 
+    def owner_ids(self) -> list[int]:
+        """For each share, a number that is the same for one tenant, cluster and namespace."""
+        numbers: dict[tuple[object, ...], int] = {}
+        namespace, found = dimensions.of_share(self.settings)["namespace"], []
+        for share in self.shares:
+            place = (share.scope.cluster, namespace(share), share.scope.namespace)
+            owner = (share.tenant, *place, share.scope.vcluster, *(share.ancestors or ()))
+            found.append(numbers.setdefault(owner, len(numbers)))
+        return found
+
     def owners(self) -> Table:
-        read = dimensions.of_share(self.settings)
-        numbers: dict[tuple[str | None, ...], int] = {}
+        read, owner_ids = dimensions.of_share(self.settings), self.owner_ids()
         rows = []
         for share_id, (share, rates) in enumerate(zip(self.shares, self.rates, strict=True)):
             scope, gpu = share.scope, share.gpu
             owner = (share.tenant, scope.cluster, read["namespace"](share) or None, scope.namespace)
-            owner_id = numbers.setdefault(
-                (*owner, scope.vcluster, *(share.ancestors or ())), len(numbers)
-            )
             kind = (scope.kind, read["sku"](share), scope.profile, float(share.cards_per_device))
             peaks = [getattr(gpu, name, None) for name in _SPECIFICATIONS]
             prices = (
@@ -95,7 +101,7 @@ class Inputs(NamedTuple):
                 scaled(rates.per_memory_byte_hour, "memory"),
                 scaled(rates.per_billing_hour, "") if scope.kind == "job" else None,
             )
-            rows.append((share_id, owner_id, *owner, *kind, *peaks, *prices))
+            rows.append((share_id, owner_ids[share_id], *owner, *kind, *peaks, *prices))
         return Copied(table(OWNERS, rows))
 
 

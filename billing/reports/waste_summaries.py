@@ -13,7 +13,6 @@ from typing import Any
 
 import pyarrow as pa
 
-from gpuledger.billing.reports.blocks import fewest_periods
 from gpuledger.billing.reports.inputs import OWNERS, Inputs, table
 from gpuledger.billing.reports.settings import ReportSettings
 from gpuledger.billing.reports.waste_schemas import SCHEMAS
@@ -26,6 +25,7 @@ from gpuledger.metering.model.gpus.settings import GpuModelOverride
 from gpuledger.metering.model.gpus.table import GpuTable
 from gpuledger.metering.model.partitions import conform
 from gpuledger.metering.query.activity import activity_table
+from gpuledger.metering.query.blocks import fewest_periods
 from gpuledger.metering.query.picking import Picked
 from gpuledger.metering.query.scopes import SHARES
 from gpuledger.metering.store.lake import SUMMARY_PREFIX, File
@@ -73,7 +73,7 @@ def offered(inputs: Inputs, picked: Picked) -> dict[str, object]:
     }
     days = _days(inputs, stored)
     needed = [key for key in files if key[1].seconds > DAY or (key[0], key[1].from_at) in days]
-    periods = fewest_periods(inputs, needed)
+    periods = fewest_periods(inputs.snapshot, inputs.shares, needed)
     wanted = [(file, scope_ids) for period, scope_ids in periods.items() for file in files[period]]
     marts = given | _marts(inputs, rest, picked) if rest else None
     for name, schema in SCHEMAS.items():

@@ -8,9 +8,10 @@ import pyarrow as pa
 from gpuledger.core.times import DAY, Span, Step, steps
 from gpuledger.metering.marts import freshness
 from gpuledger.metering.model.partitions import integers
-from gpuledger.metering.query import costliest, dimensions
+from gpuledger.metering.query import dimensions
 from gpuledger.metering.query.activity import activity_in, activity_table
 from gpuledger.metering.query.attribution import Share
+from gpuledger.metering.query.foremost import Ranking, choose
 from gpuledger.metering.query.picking import Picked
 from gpuledger.metering.query.question import STEPS, Question
 from gpuledger.metering.query.rates import RATE, Rates, scaled
@@ -23,8 +24,6 @@ from gpuledger.sql import models
 from gpuledger.sql.arrow import array, empty
 from gpuledger.sql.session import Table, result_of
 
-# Fewer rows of activity are all measured in the time that it takes to rank them.
-LEAST_CHOSEN_FROM = 100_000
 _KEYS = ("group_id", "step_id", *dimensions.OF_WORKLOAD)
 _NO_SUMS = empty(pa.schema(dict.fromkeys(dimensions.OF_WORKLOAD, pa.string())))
 
@@ -63,22 +62,12 @@ def measure(
         "bills_starting": settings.bill_from == "bound",
         "rates": _rate_table(priced, group_ids),
         "totals": store.parquet("totals", totals),
-        "dimensions": ["", *question.by],
         # Planning the sums of no activity would take a third of a tenant's query.
         "usage_sums": _NO_SUMS,
     }
     if rest:
-        where = (store, snapshot, settings, span, shares)
-        chosen = None
-        if _is_worth_choosing(question, rest):
-            given["holdings"] = store.parquet("holdings", snapshot.files("holdings", span))
-            chosen = costliest.choose(store, shares, group_ids, question.page.stop, given)
-        if chosen:
-            nearby = {"activity_nearby": activity_in(*where, chosen.places)}
-            keyed = {"dimensions": given["dimensions"], "row_keys": chosen.row_keys}
-            activity: Table = result_of("int_activity_of_rows", **nearby, **keyed)
-        else:
-            activity = activity_table(*where, rest)
+        ranking = Ranking(shares, group_ids, [rates for _, rates in priced], "job" in question.by)
+        activity = _activity((store, snapshot, settings, span), question, ranking, rest)
         given["usage_sums"] = _sums(question, activity, given)
     rows = _page(store, question, given)
     columns = {}
@@ -94,20 +83,32 @@ def measure(
     return pa.table(columns | {name: rows[name] for name in rows.column_names if name not in _KEYS})
 
 
-def _is_worth_choosing(question: Question, files: Sequence[File]) -> bool:
-    """Whether it asks for the costliest few of very many jobs or workloads."""
-    is_page = question.is_by_cost and bool(question.limit) and question.step is None
-    is_of_many = not {"workload", "workload_id", "job"}.isdisjoint(question.by)
+def _activity(
+    where: tuple[Store, Snapshot, MeteringSettings, Span],
+    question: Question,
+    ranking: Ranking,
+    files: Sequence[File],
+) -> Table:
+    """For a page of the costliest jobs or workloads, only that of those which may be on it."""
+    is_page = question.is_by_cost and question.limit and question.step is None
+    names = {*question.by} & {*dimensions.OF_WORKLOAD}
     is_filtered = not {*question.where}.isdisjoint(dimensions.OF_WORKLOAD)
-    is_picked = question.users is not None or question.nodes is not None
-    is_large = sum(file.row_count for file in files) >= LEAST_CHOSEN_FROM
-    return is_page and is_of_many and is_large and not (is_filtered or is_picked)
+    is_whole = question.users is None and question.nodes is None and not is_filtered
+    is_ranked = is_page and is_whole and names in ({"job"}, {"workload", "workload_id"})
+    if not (chosen := is_ranked and choose(*where, ranking, question.page.stop)):
+        return activity_table(*where, ranking.shares, files)
+    return result_of(
+        "int_activity_of_rows",
+        activity_nearby=activity_in(*where, ranking.shares, chosen.places),
+        is_by_job=ranking.is_by_job,
+        row_keys=chosen.row_keys,
+    )
 
 
 def _sums(question: Question, activity: Table, given: Mapping[str, object]) -> Table:
     filters = {f"only_{name}": question.where.get(name) for name in dimensions.OF_WORKLOAD}
     picked = Picked(question.users).activity(_on_nodes(activity, question.nodes))
-    inputs = {**given, **filters, "activity": picked}
+    inputs = {**given, **filters, "activity": picked, "dimensions": ["", *question.by]}
     return result_of("int_usage_sums", **models.picked("int_usage_sums", inputs))
 
 

@@ -1,7 +1,7 @@
 -- Grain: one row per owner and job on the page asked for, ranked by GPU-hours.
 -- Reads: int_held, owners
 -- Values: page_rows, page_offset
--- This is the one step that sees every job, so it reads few columns and prices nothing.
+-- This step may see every job, so it reads few columns and prices nothing.
 -- Stored
 with named as (
     select owner_id, dense_rank() over (order by tenant, cluster, namespace)::int as name_rank

@@ -95,6 +95,12 @@ def terms(seed):
     }
 
 
+def two_day_block(instant):
+    """In place of `summaries.block_of`, so that a block ends within the fleet's days."""
+    from_at = instant - (instant - EPOCH) % (2 * DAY)
+    return Span(from_at, from_at + 2 * DAY)
+
+
 def questions(seed):
     dice = random.Random(seed)
     whole = Span(EPOCH, EPOCH + 3 * DAY)

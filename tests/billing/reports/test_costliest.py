@@ -6,7 +6,8 @@ import pytest
 
 from gpuledger.billing.reports import showback
 from gpuledger.core.times import DAY, Span
-from gpuledger.metering.query import activity, costliest, usage
+from gpuledger.metering.marts import summaries
+from gpuledger.metering.query import activity, foremost, usage
 from gpuledger.metering.query.question import Question
 from tests import facts
 from tests.billing.reports import erratic
@@ -16,15 +17,19 @@ pytestmark = pytest.mark.unchecked
 
 
 def test_pages_by_cost_are_those_of_all_usage_with_or_without_prices(product, monkeypatch):
-    monkeypatch.setattr(usage, "LEAST_CHOSEN_FROM", 0)
+    monkeypatch.setattr(foremost, "LEAST_HOLDINGS", 0)
+    monkeypatch.setattr(summaries, "block_of", erratic.two_day_block)
     monkeypatch.setattr(activity, "LEAST_ROWS", 0)
-    choose, chosen = costliest.choose, []
-    monkeypatch.setattr(costliest, "choose", lambda *a: chosen.append(choose(*a)) or chosen[-1])
+    choose, chosen = foremost.choose, []
+    monkeypatch.setattr(usage, "choose", lambda *a: chosen.append(choose(*a)) or chosen[-1])
     product.config |= erratic.terms(1)
     facts.store(product, erratic.fleet(1, jobs=20))
+    summary = foremost.workload_amounts(product.settings())
+    summaries.store_finished(product.store(), [summary], EPOCH + 3 * DAY, least_rows=0)
+    assert product.store().snapshot().files(summary.table_name)
     for prices, by, from_at in [
         ([*product.config["prices"], {"sku": "cpu", "per_hour": "0.3"}], ["tenant", "job"], 0),
-        ([], ["workload", "user"], 40_000),
+        ([], ["workload", "workload_id"], 40_000),
     ]:
         product.config["prices"] = prices
         store, settings = product.store(), product.settings()

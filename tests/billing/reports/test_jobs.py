@@ -4,7 +4,7 @@ import pytest
 
 from gpuledger.billing.reports import discovery
 from gpuledger.core.times import DAY, HOUR, Span
-from gpuledger.metering.query import activity
+from gpuledger.metering.query import activity, foremost
 from gpuledger.metering.query.question import Question
 from tests.facts import EPOCH, batch, node, pod, samples, store
 
@@ -33,5 +33,7 @@ def test_pages_of_one_job_add_up_to_the_whole_list(product, monkeypatch, name):
         ("other", 3),
         ("other", 0.75),
     ]
+    assert rows(limit=1, offset=1) == whole[1:2]
     monkeypatch.setattr(activity, "LEAST_ROWS", 0)
+    monkeypatch.setattr(foremost, "LEAST_HOLDINGS", 0)
     assert [row for offset in range(4) for row in rows(limit=1, offset=offset)] == whole

@@ -30,16 +30,11 @@ def stored_days(product):
     return sorted(span.seconds // DAY for _, span in found)
 
 
-def two_days_from_epoch(at):
-    from_at = at - (at - EPOCH) % (2 * DAY)
-    return Span(from_at, from_at + 2 * DAY)
-
-
 @pytest.mark.parametrize("seed", [1, 3])
 def test_stored_days_give_the_same_waste_under_any_rules_prices_and_thresholds(
     product, seed, monkeypatch
 ):
-    monkeypatch.setattr(summaries, "block_of", two_days_from_epoch)
+    monkeypatch.setattr(summaries, "block_of", erratic.two_day_block)
     product.config |= erratic.terms(seed)
     facts.store(product, erratic.fleet(seed))
     summed = answers(product, seed)

@@ -1,26 +1,27 @@
 """Chooses, for each scope, between the summary of a block and the files of its days."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
-from gpuledger.billing.reports.inputs import Inputs
 from gpuledger.core.times import DAY, Span
+from gpuledger.metering.query.attribution import Share
+from gpuledger.metering.store.snapshot import Snapshot
 
 Period = tuple[str, Span]
 """A cluster, and a day or a block."""
 
 
 def fewest_periods(
-    inputs: Inputs, stored: Collection[Period]
+    snapshot: Snapshot, shares: Iterable[Share], stored: Collection[Period]
 ) -> dict[Period, frozenset[int] | None]:
     """Those of the periods that the shares need, each with the scopes to read. None means all.
 
     A scope is read from a block unless one of its shares begins or ends within that block.
     """
     scopes: dict[Period, set[int]] = defaultdict(set)
-    for share in inputs.shares:
+    for share in shares:
         scopes[share.scope.cluster, share.span].add(share.scope.scope_id)
-    extent = inputs.snapshot.extent() or Span(0, 0)
+    extent = snapshot.extent() or Span(0, 0)
 
     def reaching(cluster: str, span: Span) -> dict[Span, set[int]]:
         own = ((part.clip(span), ids) for (name, part), ids in scopes.items() if name == cluster)
