@@ -125,7 +125,7 @@ class Session:
     def expose(self, name: str, table: Table) -> None:
         """Let an operator's own SQL read the table. Models get theirs when they are run."""
         if isinstance(table, Result):
-            self._run(f"create temp view {name} as {self._prepare(table)}")
+            self._view(name, self._prepare(table))
         elif isinstance(table, Parquet):
             self._expose_files(name, table)
         elif isinstance(table, Sifted):
@@ -134,7 +134,7 @@ class Session:
             parts = {f"{name}_{number}": part for number, part in enumerate(table.parts)}
             for part_name, part in parts.items():
                 self.expose(part_name, part)
-            self._run(f"create temp view {name} as from {' union all by name from '.join(parts)}")
+            self._view(name, f"from {' union all by name from '.join(parts)}")
         elif isinstance(table, Copied):
             self.connection.register("copied", table.rows)
             self._run(f"create temp table {name} as from copied")
@@ -147,7 +147,7 @@ class Session:
             label = [] if files.labels is None else [pa.field(files.label_column, pa.string())]
             self.connection.register(name, arrow.empty(pa.schema([*files.schema, *label])))
             return
-        self._run(f"create temp view {name} as {' union all '.join(self._scans(name, files))}")
+        self._view(name, " union all ".join(self._scans(name, files)))
 
     def _scans(self, name: str, files: Parquet) -> Iterator[str]:
         """One for the files that are wanted whole, and one for the others."""
@@ -213,7 +213,7 @@ class Session:
             for n, wanted in enumerate(scans, 1)
         ]
         selects += self._scans(name, partial)
-        self._run(f"create temp view {name} as {' union all '.join(selects)}")
+        self._view(name, " union all ".join(selects))
 
     def _columns_of(self, schema: pa.Schema) -> str:
         """The schema as `read_parquet` takes it."""
@@ -232,6 +232,10 @@ class Session:
 
     def _run(self, statement: str, values: Sequence[object] = ()) -> duckdb.DuckDBPyConnection:
         return self.connection.execute(self._parse(statement), values)
+
+    def _view(self, name: str, select: str) -> None:
+        # DuckDB binds a view in each query that reads it, so binding it here too gains nothing.
+        self._run(f"create temp view {name} with (defer_binding) as {select}")
 
     def _set(self, name: str, value: object) -> None:
         self._run(f"set variable {name} = ?", [value])
