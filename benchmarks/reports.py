@@ -29,6 +29,8 @@ _COMMANDS = {
 }
 # The routes that are not named for a file in billing/reports/.
 _OF_MONTH = ("margin", "rates", "tie-out")
+# Views that no menu links to.
+_VIEWS = ("/usage?by=job", "/usage?by=workload", "/jobs?show=mfu", "/nodes?show=utilization")
 _ROLES = {"operator": (), "finance": (), "tenant": ("--tenant", "tenant-7")}
 
 
@@ -44,7 +46,7 @@ def reports(folder, gpus):
 
 
 def pages(folder, gpus):
-    """Every page in each role's menu, and the first 50 rows of every report route, once each.
+    """Every page in each role's menu, some other views, and 50 rows of each report route, once.
 
     The server keeps no answers. Its first request also loads libraries, and is given apart.
     """
@@ -63,8 +65,9 @@ def pages(folder, gpus):
             first, menu = _timed(browser, f"{server.url}/invoices?month=2026-09", scan)
             report.setdefault("first_request", first)
             asked = [(browser, url) for url in _menu(menu)]
+            asked += [(browser, f"{server.url}{view}&month=2026-09") for view in _VIEWS]
             asked += [(client, server.url + route) for route in _routes()]
-            took = {urlsplit(url).path: _timed(who, url, scan)[0] for who, url in asked}
+            took = {_name(url): _timed(who, url, scan)[0] for who, url in asked}
             # A tenant is refused the fleet's reports.
             report[role] = {path: one for path, one in took.items() if one.get("status") != 403}
         return report | {"peak_mib": server.peak_mib()}
@@ -77,6 +80,12 @@ def _routes():
         *(f"/v1/months/2026-09/{name}?limit=50" for name in _OF_MONTH),
         "/v1/balances?limit=50",
     ]
+
+
+def _name(url):
+    """Its path, and the view that it asks for."""
+    path, query = urlsplit(url)[2:4]
+    return "?".join([path, *re.findall(r"\b(?:by|show)=\w+", query)])
 
 
 def _menu(reply):

@@ -4,8 +4,10 @@
 costs a command a quarter of a second, so columns of plain values are laid out here.
 """
 
+import sys
 from array import array as packed
 from collections.abc import Iterable, Sequence
+from decimal import Decimal
 from itertools import accumulate
 from typing import Any
 
@@ -13,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 
 _TYPE_CODES = {pa.int8(): "b", pa.int16(): "h", pa.int32(): "i", pa.int64(): "q", pa.float64(): "d"}
-_WHOLE_DECIMAL = pa.decimal128(38, 0)
+_WHOLE_DECIMAL, _DECIMAL_LIMIT = pa.decimal128(38, 0), 10**38
 
 
 def array(values: Iterable[Any], kind: pa.DataType) -> pa.Array:
@@ -28,7 +30,7 @@ def array(values: Iterable[Any], kind: pa.DataType) -> pa.Array:
     elif kind == pa.bool_():
         data = [_bits(values)]
     elif kind == _WHOLE_DECIMAL:
-        return array((None if v is None else str(v) for v in values), pa.string()).cast(kind)
+        data = [b"".join(map(_decimal_bytes, values))]
     else:
         return pa.array(values, kind)
     known = pa.py_buffer(_bits([v is not None for v in values])) if None in values else None
@@ -47,6 +49,13 @@ def from_rows(schema: pa.Schema, rows: Iterable[Sequence[object]]) -> pa.Table:
 
 def empty(schema: pa.Schema) -> pa.Table:
     return pa.Table.from_arrays([pa.nulls(0, kind) for kind in schema.types], schema=schema)
+
+
+def _decimal_bytes(value: Decimal | int | None) -> bytes:
+    whole = int(value or 0)
+    if whole != (value or 0) or abs(whole) >= _DECIMAL_LIMIT:
+        raise pa.ArrowInvalid(f"{value} is not a whole number of at most 38 digits.")
+    return whole.to_bytes(16, sys.byteorder, signed=True)
 
 
 def _bits(flags: Sequence[object]) -> bytes:

@@ -35,7 +35,9 @@ def read_shares(
     includes shares that nobody is charged for, whose own `tenant` is None.
     """
     scopes: dict[int, Scope] = {}
-    lake.fetch(files := snapshot.files("scopes", span))
+    # A quiet cluster has the same scopes day after day.
+    files = {file.sha256: file for file in snapshot.files("scopes", span)}.values()
+    lake.fetch(files)
     for file in files:
         scopes |= scopes_in(lake, file)
     if rules.rename_count is not None and (names := former_names(snapshot, rules.rename_count)):

@@ -1,3 +1,11 @@
+-- `cost_of` for milliseconds. Dividing a number of over 64 bits takes fifteen times as long, so a
+-- cost of under about 800 is first divided by the 2^15 that 3.6e14 has as a factor.
+create macro cost_of_ms(rated_time) as if(
+    rated_time between 0 and 300000000000000000000000,
+    (((rated_time + 180000000000000) >> 15)::bigint // 10986328125)::decimal(24, 0) * 0.000001,
+    cost_of(rated_time, 3600000)
+);
+
 -- Sums a table of spells into findings: one per owner, workload and kind, or `by_spell` one a spell.
 create macro finding_sums(spells, by_spell) as table
 select
@@ -6,7 +14,7 @@ select
     min(share_id) as share_id,
     min(since_at) as since_at,
     round(sum(gpu_hours), 6) as idle_gpu_hours,
-    cost_of(whole_sum(cost), 3600000) as idle_cost
+    cost_of_ms(whole_sum(cost)) as idle_cost
 from query_table(spells)
 group by all;
 
