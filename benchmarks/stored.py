@@ -4,7 +4,6 @@ import statistics
 import time
 
 import duckdb
-import pyarrow.compute as pc
 import requests
 
 from benchmarks import month
@@ -43,9 +42,10 @@ def close(folder, gpus):
 def usage(folder, gpus):
     """Each request is for a different tenant, so no answer can have been seen before."""
     product = month.prepared(folder.parent, gpus, month.SEPTEMBER, folder)
-    one = _latencies(product)
+    one, answers = _latencies(product)
     _repeat_marts(product.store(), 11)
-    twelve = _latencies(product)
+    twelve, later_answers = _latencies(product)
+    assert later_answers == answers
     report = {f"{name}_1_month": value for name, value in one.items()}
     report |= {f"{name}_12_months": value for name, value in twelve.items()}
     return report | {"ratio": round(twelve["p95_ms"] / one["p95_ms"], 2)}
@@ -57,30 +57,32 @@ def _latencies(product):
     client.headers["Authorization"] = f"Bearer {token}"
     with serving(product) as server:
         url = f"{server.url}/v1/usage?from=2026-09-01&to=2026-10-01&by=day&tenant=tenant-"
-        took = []
-        for tenant in range(201):
+        took, answers = [], []
+        for tenant in range(101):
             start = time.perf_counter()
-            assert len(client.get(f"{url}{tenant}").json()["data"]) >= 28
+            answers.append(client.get(f"{url}{tenant}").json()["data"])
             took.append(1000 * (time.perf_counter() - start))
         peak_mib = server.peak_mib()
+    assert min(map(len, answers)) >= 28
     return {
         "first_ms": round(took[0]),
         "p50_ms": round(statistics.median(took[1:])),
         "p95_ms": round(statistics.quantiles(took[1:], n=20)[-1]),
         "peak_mib": peak_mib,
-    }
+    }, answers
 
 
 def _repeat_marts(store, months):
-    """Earlier months are September's marts moved back in time, as if their facts were pruned."""
+    """Lists September's marts again under earlier months, as if their facts were pruned.
+
+    The files are links, since writing a year of activity takes minutes. Their rows keep
+    September's times, so a question that wrongly read them would count its hours again.
+    """
     with store.change() as change:
-        for name in mart_schemas.SCHEMAS:
-            for file in change.base.files(name):
-                rows = store.lake.read(file)
-                for back in range(30 * DAY, (months + 1) * 30 * DAY, 30 * DAY):
-                    moved = rows
-                    for index, column in enumerate(rows.column_names):
-                        if column.endswith("_at"):
-                            moved = moved.set_column(index, column, pc.subtract(rows[column], back))
-                    change.write(name, "main", Span(file.from_at - back, file.to_at - back), moved)
+        for file in (file for name in mart_schemas.SCHEMAS for file in change.base.files(name)):
+            for back in range(30 * DAY, (months + 1) * 30 * DAY, 30 * DAY):
+                path = file.path.replace(".parquet", f"-{back}.parquet")
+                (store.lake.folder / path).hardlink_to(store.lake.local(file))
+                span = Span(file.from_at - back, file.to_at - back)
+                change.add([file._replace(path=path, **span._asdict())])
         change.set_property("pruned_before_at", str(month.SEPTEMBER.from_at))

@@ -32,11 +32,12 @@ Budget = Mapping[str, Any]
 
 @router.get("/overview")
 def overview(page: Asked) -> Response:
-    budgets = _budgets(page)
+    budgets = {} if page.tenant is None else _budgets(page)
     budget = budgets.get(page.tenant)
     axis, counted = charts.axis_of(page.span, page.view.zone), _counted(page, budget)
     by = "job" if page.is_of_one else "tenant"
     with meanwhile(lambda: _worst(page, counted)) as worst:
+        budgets = _budgets(page) if page.tenant is None else budgets
         total = next(iter(_usage(page, counted)), None)
         over_time = _usage(page, counted, axis.step) if total else []
         largest = _largest(page, counted, *(JOB if by == "job" else [by])) if total else []

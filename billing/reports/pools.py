@@ -77,12 +77,14 @@ def _stored(
     grain = fleet_summaries.grain_seconds(inputs.settings)
     cut = {at // DAY * DAY for at in edges if at % grain}
     snapshot, gpus = inputs.snapshot, attribution_of(inputs.settings).gpus
+    agreeing: dict[tuple[str, ...], bool] = {}
 
     def fits(cluster: str, day_at: int) -> bool:
         files = snapshot.files("scopes", day_span(day_at), cluster)
-        scopes = (one for file in files for one in scopes_in(inputs.store.lake, file).values())
-        is_intact = day_at not in cut and not silences.touch(cluster, day_at)
-        return is_intact and members.agree_with(cluster, nicknames(scopes, gpus))
+        if (key := (cluster, *(file.sha256 for file in files))) not in agreeing:
+            scopes = (one for file in files for one in scopes_in(inputs.store.lake, file).values())
+            agreeing[key] = members.agree_with(cluster, nicknames(scopes, gpus))
+        return agreeing[key] and day_at not in cut and not silences.touch(cluster, day_at)
 
     days = summaries.stored_files(snapshot, [summary], inputs.span)
     found = {(file.cluster, file.day_at): file for (file,) in days.values()}

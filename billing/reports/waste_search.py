@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import pyarrow as pa
 
+from gpuledger.billing.reports.commitments import Usage, usage_of
 from gpuledger.billing.reports.inputs import Inputs, gather, table
 from gpuledger.billing.reports.report import ReportRun, Rows
 from gpuledger.billing.reports.waste_schemas import SETTLED_SPELLS
@@ -17,9 +18,6 @@ from gpuledger.metering.query.attribution import Share
 from gpuledger.metering.query.picking import Picked
 from gpuledger.metering.query.rates import RATE
 from gpuledger.sql import models
-
-if TYPE_CHECKING:
-    from gpuledger.billing.reports.commitments import Usage
 
 _VOLUME_SPELLS = pa.schema({"cost": RATE})
 _OTHER_FINDINGS = pa.schema(
@@ -138,10 +136,6 @@ def _unused_commitments(
     """A commitment is the whole tenant's, so a question about a part of it finds none."""
     if run.question.where or run.question.users is not None:
         return
-    if not any(tenant.commitments for tenant in run.settings.tenants):
-        return
-    from gpuledger.billing.reports.commitments import usage_of  # It loads all of rating.
-
     for share_id, whole in _by_stand_in(usage_of(run), stand_ins):
         runs = groupby(whole.hours, lambda hour: bool(hour.unused_seconds))
         unused = [list(hours) for is_unused, hours in runs if is_unused]
@@ -160,8 +154,8 @@ def _unused_commitments(
 
 
 def _by_stand_in(
-    uses: Sequence["Usage"], stand_ins: Mapping[int, Share]
-) -> Iterator[tuple[int | None, "Usage"]]:
+    uses: Sequence[Usage], stand_ins: Mapping[int, Share]
+) -> Iterator[tuple[int | None, Usage]]:
     for use in uses:
         own = {number: share for number, share in stand_ins.items() if share.tenant == use.tenant}
         for number, (from_at, to_at) in ((number, share.span) for number, share in own.items()):
