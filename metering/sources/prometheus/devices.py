@@ -42,6 +42,7 @@ class Identifier:
         )
         self._nodes_of_pods = {pod: node for _, pod, node in places if node}
         self._listed_nodes = cache(listed_nodes)
+        self._by_labels: dict[int, tuple[tuple[Identity, Identity], Labels]] = {}
         # The series `up` has only the labels that the scrape added.
         self._targets = {
             (labels.get("instance"), labels[name].lower())
@@ -52,7 +53,12 @@ class Identifier:
 
     def of_devices(self, labels: Labels) -> tuple[Identity, Identity]:
         """The device by its id, and by its place in its node in case that id is repeated."""
-        labels = _lower_names(labels)
+        # Metrics share their label sets. Keeping a set keeps its id from being used again.
+        if (known := self._by_labels.get(id(labels))) is None:
+            known = self._by_labels[id(labels)] = (self._devices(_lower_names(labels)), labels)
+        return known[0]
+
+    def _devices(self, labels: Labels) -> tuple[Identity, Identity]:
         get, node = labels.get, self._node(labels)
         instance, profile = get("gpu_i_id", ""), get("gpu_i_profile", "").lower()
         index = get("gpu") or get("gpu_id", "")
@@ -110,10 +116,8 @@ def repeated_ids(matrix: Matrix, devices: list[tuple[Identity, Identity]]) -> se
 
     One card may have two places at different times, as when a restart numbers the cards anew.
     """
-    places: dict[tuple[str, str], set[str]] = defaultdict(set)
-    for by_id, by_place in devices:
-        places[by_id.device, by_id.instance].add(by_place.device)
-    if all(len(of_id) == 1 for of_id in places.values()):
+    places = {(by_id.device, by_id.instance, by_place.device) for by_id, by_place in devices}
+    if len(places) == len({place[:2] for place in places}):
         return set()
     sightings = defaultdict(list)
     for series, first_at, last_at in matrix.sightings():

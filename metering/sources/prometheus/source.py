@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Iterator
-from typing import Any
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -31,6 +32,9 @@ _SAMPLES_PER_WINDOW = 1_600_000
 _SAMPLES_PER_PIECE = 300_000
 _PIECE_SECONDS = (DAY, 12 * HOUR, 6 * HOUR, 4 * HOUR)
 _WINDOW_SECONDS = (DAY, 12 * HOUR, 6 * HOUR, 3 * HOUR, 2 * HOUR, HOUR, 1800, 900, 600, SLOT)
+# A scheduled run is read whole, without asking first how large it is. Cutting it would save little
+# memory, since each window needs its margins and all of its labels.
+_UNCUT_SECONDS = 1800
 _THREADS, _QUERY_THREADS = 2, 3
 _TURNS = Turns(_THREADS, lapse_seconds=30)
 
@@ -60,19 +64,16 @@ def read_window(workspace: Workspace, window: Window) -> Batch:
         infos = pod_infos(window)
         reading_pods = pool.submit(Pods, window, infos)
         identifier = Identifier(window, infos, lambda: node_names(reading_states.result()))
-        telemetry = Telemetry(window, identifier)
-        reading_telemetry = telemetry.start(pool)
+        telemetry = [Telemetry(piece, identifier) for piece in window.pieces()]
+        reading_telemetry = [piece.start(pool) for piece in telemetry]
         # Asked last, since they keep the server busy while this thread is.
         reading_readings = pool.submit(read_readings, window, identifier)
-        with workspace.session() as session:
-            summaries, identities = reading_telemetry()
-            samples = session.table("stg_samples", summaries=summaries, identities=identities)
-            nodes = session.rows("stg_node_devices", summaries=summaries, identities=identities)
-            holders = session.rows("stg_holder_models", identities=identities)
+        pieces = [_resolved(workspace, *wait()) for wait in reading_telemetry]
         pods, states = reading_pods.result(), reading_states.result()
         readings = reading_readings.result()
-    samples = conform(samples, facts.SAMPLES)
-    devices = [_devices_state(row, window.span) for row in nodes]
+    samples = pa.concat_tables(piece.samples for piece in pieces)
+    devices = [_devices_state(row, window.span) for piece in pieces for row in piece.nodes]
+    holders = sorted((row for piece in pieces for row in piece.holders), key=itemgetter("model"))
     models = {(row["namespace"], row["pod"]): row["model"] for row in holders}
     for row in pods.rows:
         row["seen_model"] = models.get((row["namespace"], row["name"]))
@@ -92,9 +93,23 @@ def read_window(workspace: Workspace, window: Window) -> Batch:
         collected=collected,
         empty=subtract(window.span, [*collected, *sampled]),
         telemetry_only=[part for span in sampled for part in subtract(span, collected)],
-        dropped_readings=telemetry.dropped,
+        dropped_readings=sum(piece.dropped for piece in telemetry),
         warnings=pods.warnings,
     )
+
+
+class _Resolved(NamedTuple):
+    samples: pa.Table
+    nodes: list[dict[str, Any]]
+    holders: list[dict[str, Any]]
+
+
+def _resolved(workspace: Workspace, summaries: pa.Table, identities: pa.Table) -> _Resolved:
+    with workspace.session() as session:
+        samples = session.table("stg_samples", summaries=summaries, identities=identities)
+        nodes = session.rows("stg_node_devices", summaries=summaries, identities=identities)
+        holders = session.rows("stg_holder_models", identities=identities)
+    return _Resolved(conform(samples, facts.SAMPLES), nodes, holders)
 
 
 def _windows(
@@ -126,7 +141,8 @@ def _samples_per_second(day: Window) -> float:
         query = f"sum(count_over_time({selector}[$span]))"
         return sum(n for _, n in day.client.vector(query, Span(middle_at - SLOT, middle_at)))
 
-    selectors = filter(None, map(day.selector, candidates)) if day.span.seconds > SLOT else ()
+    is_short = day.span.seconds <= _UNCUT_SECONDS
+    selectors = () if is_short else filter(None, map(day.selector, candidates))
     with workers.thread_pool(_THREADS) as pool:
         return max([1, *pool.map(count, selectors)]) / SLOT
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 from gpuledger.core.times import DAY
 from gpuledger.metering.sources.prometheus import metrics
 from gpuledger.metering.sources.prometheus.devices import Identifier, Identity, repeated_ids
-from gpuledger.metering.sources.prometheus.replies import EMPTY, Integers, Labels, Matrix
+from gpuledger.metering.sources.prometheus.replies import EMPTY, Integers, Matrix
 from gpuledger.metering.sources.prometheus.summaries import Series, Summary, side_by_side, summarise
 from gpuledger.metering.sources.prometheus.window import Window
 
@@ -29,7 +29,6 @@ class Telemetry:
         self._lock = threading.Lock()
         self._identifier = identifier
         self._identities: dict[Identity, int] = {}
-        self._by_labels: dict[int, tuple[tuple[Identity, Identity], Labels]] = {}
 
     def start(self, pool: Executor) -> Callable[[], tuple[pa.Table, pa.Table]]:
         """Gives a function that waits for the `summaries` and `identities` of `stg_samples`."""
@@ -109,7 +108,7 @@ class Telemetry:
             if per_slot:
                 matrix = window.per_slot(per_slot, name)
             else:
-                matrix = window.many_samples(window.slots, name, *matchers)
+                matrix = window.samples(window.slots, name, *matchers)
             is_percent = name == "DCGM_FI_DEV_GPU_UTIL_RATIO" and _is_percent(matrix)
             values = matrix.values * (0.01 if is_percent else factor)
             possible = (values >= 0) & (values <= reading.most)
@@ -120,18 +119,12 @@ class Telemetry:
         return found, impossible
 
     def _identity_ids(self, matrix: Matrix) -> Integers:
-        devices = [self._devices(labels) for labels in matrix.labels]
+        devices = list(map(self._identifier.of_devices, matrix.labels))
         repeated = repeated_ids(matrix, devices)
         chosen = (by_place if by_id.device in repeated else by_id for by_id, by_place in devices)
         with self._lock:
             numbers = self._identities
             return np.array([numbers.setdefault(identity, len(numbers)) for identity in chosen])
-
-    def _devices(self, labels: Labels) -> tuple[Identity, Identity]:
-        # Metrics share their label sets. Keeping a set keeps its id from being used again.
-        if (known := self._by_labels.get(id(labels))) is None:
-            known = self._by_labels[id(labels)] = (self._identifier.of_devices(labels), labels)
-        return known[0]
 
     def _ratios(self, reading: metrics.Reading) -> list[Series]:
         found = self._fetch(reading)

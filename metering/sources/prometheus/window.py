@@ -1,7 +1,7 @@
 """A window: the span of one source that is read into one batch, and the queries about it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -37,6 +37,12 @@ class Window:
     def around(self) -> Span:
         return Span(self.span.from_at - MARGIN_SECONDS, self.span.to_at + MARGIN_SECONDS)
 
+    def pieces(self) -> list["Window"]:
+        """The window, cut so that no reply about its GPUs or pods is large."""
+        is_small = self.span.seconds <= self.piece_seconds
+        spans = [self.span] if is_small else self.span.cut(self.piece_seconds)
+        return [replace(self, span=span) for span in spans]
+
     def selector(self, metric: str, *matchers: str) -> str | None:
         """None if the server has no such metric, so that it need not be asked."""
         name = self.names.get(metric.lower())
@@ -59,8 +65,7 @@ class Window:
 
     def many_samples(self, span: Span, metric: str, *matchers: str) -> Matrix:
         """`samples` of a large metric, over a span that includes the window."""
-        count = -(-self.span.seconds // self.piece_seconds)
-        cuts = [self.span.from_at + n * self.piece_seconds for n in range(1, count)]
+        cuts = [piece.span.from_at for piece in self.pieces()[1:]]
         pieces = map(Span._make, pairwise([span.from_at, *cuts, span.to_at]))
         return joined(*(self.samples(piece, metric, *matchers) for piece in pieces))
 
