@@ -12,7 +12,7 @@ from gpuledger.metering.marts.eras import Era, era_table
 from gpuledger.metering.marts.known_models import known_models
 from gpuledger.metering.model import facts, mart_schemas
 from gpuledger.metering.model.gpus.table import GpuTable
-from gpuledger.metering.model.partitions import by_day, integers
+from gpuledger.metering.model.partitions import by_day, conform, integers
 from gpuledger.metering.store.lake import File
 from gpuledger.metering.store.shared_files import DayRows, write_days
 from gpuledger.metering.store.workers import thread_pool
@@ -45,7 +45,7 @@ def build(workspace: Workspace, options: Options, days: Sequence[Day]) -> list[F
     files = list(dict.fromkeys(file for day in days for file in day.files))
     inputs = _inputs(workspace, options, days, files)
     last_builds = [day.last_build for day in days if day.last_build]
-    with workspace.session() as session, thread_pool(1) as aside:
+    with workspace.session() as session, thread_pool(2) as aside:
         inputs["known_models"] = _known_models(session, inputs, days)
         scopes = _write(workspace, "scopes", days, _result(session, "mart_scopes", inputs))
         holdings = _write(workspace, "holdings", days, _result(session, "mart_holdings", inputs))
@@ -58,8 +58,9 @@ def build(workspace: Workspace, options: Options, days: Sequence[Day]) -> list[F
         rows = measuring.activity(
             workspace, [*files, *holdings], last_builds, options.idle_below_permille
         )
-        activity = _write(workspace, "activity", days, rows)
-        totals = _totals(workspace, days, scopes, activity)
+        writing = aside.submit(_write, workspace, "activity", days, rows)
+        totals = _totals(workspace, days, scopes, conform(rows, mart_schemas.ACTIVITY))
+        activity = writing.result()
         rows = found.result() if found else arrow.empty(mart_schemas.DOUBTS)
     doubts = _write(workspace, "doubts", days, rows)
     return [*scopes, *holdings, *activity, *doubts, *totals]
@@ -104,7 +105,7 @@ def _may_have_doubts(session: Session, inputs: Mapping[str, object], files: Sequ
 
 
 def _totals(
-    workspace: Workspace, days: Sequence[Day], scopes: list[File], activity: list[File]
+    workspace: Workspace, days: Sequence[Day], scopes: list[File], activity: pa.Table
 ) -> list[File]:
     starts = [day.day_at for day in days]
     ends = [day_at + DAY for day_at in starts]
@@ -113,7 +114,7 @@ def _totals(
     with workspace.session() as session:
         rows = session.table(
             "mart_totals",
-            activity=workspace.parquet("activity", activity),
+            activity=activity,
             shares=shares,
             steps=steps,
             dimensions=["starting"],
