@@ -22,13 +22,22 @@ devices as (
         weighted_avg(dram_permille, sample_count) as dram_permille,
         weighted_avg(sm_permille, sample_count) as sm_permille,
         max(memory_used_mib) as memory_used_mib,
-        bool_or(pod != '' or job_id != '') as is_named,
-        count(*) over same_node as on_node,
-        count(*) filter (where bool_or(pod != '' or job_id != '')) over same_node as named_on_node
+        bool_or(pod != '' or job_id != '') as is_named
     from samples
     semi join wanted using (node, period_at)
     group by node, period_at, device, instance
-    window same_node as (partition by node, period_at)
+),
+
+-- Only a sharer needs to know how many devices its node had.
+counts as (
+    select node, period_at, count(*) as on_node, count(*) filter (where is_named) as named_on_node
+    from (
+        select node, period_at, bool_or(pod != '' or job_id != '') as is_named
+        from samples
+        semi join (from wanted where not holds_node) as sharers using (node, period_at)
+        group by node, period_at, device, instance
+    )
+    group by all
 )
 
 select
@@ -38,4 +47,5 @@ select
     dram_permille, sm_permille
 from wanted
 join devices using (node, period_at)
+left join counts using (node, period_at)
 where holds_node or on_node = 1 or (is_named and named_on_node = 1)
