@@ -1,6 +1,7 @@
 -- Grain: one row per day and pod or claim whose job is more than its direct owner.
 -- Reads: allocations
 -- Labels say so where a source gives them. Without labels, the names that the controllers give do.
+-- Stored
 with pods as (
     select
         day_at, allocation_id, namespace, name, owner,

@@ -1,5 +1,5 @@
 -- Grain: one row per holding, with the scope it belongs to.
--- Reads: int_workload_holdings, int_other_holdings, int_job_names, int_subjects, allocations
+-- Reads: int_workload_holdings, int_other_holdings, int_job_names, int_subjects, stg_kept_annotations
 -- Values: cluster, label_keys, user_places
 -- Stored
 with held as (from int_workload_holdings union all by name from int_other_holdings),
@@ -11,10 +11,7 @@ named as (
         spaces.attributes['labels'], spaces.attributes['annotations']
     )) as user_name)
     from held
-    left join (
-        select day_at, allocation_id, kept_annotations from allocations
-        where kept_annotations is not null
-    ) as kept using (day_at, allocation_id)
+    left join stg_kept_annotations as kept using (day_at, allocation_id)
     left join (
         from int_subjects where subject = 'namespace' and len(getvariable('user_places')) > 0
     ) as spaces
