@@ -19,19 +19,25 @@ MIDNIGHT_AT = month.SEPTEMBER.to_at
 LONG_BLOCKS = ["--storage.tsdb.min-block-duration=8h", "--storage.tsdb.max-block-duration=8h"]
 _START_AT = MIDNIGHT_AT - 25 * MINUTE
 _LAST_DAY = Span(MIDNIGHT_AT - DAY, MIDNIGHT_AT)
+_COMPARED = [("late", "early"), ("late", "whole_day"), ("old_pods", "late")]
+_COMPARED += [("stored", "next"), ("beside", "next")]
 _BIRTHS = ("created", "status_scheduled_time", "start_time", "container_state_started")
 
 
 def scheduled(folder, gpus):
     """Each run reads its own five minutes and the 15 before them.
 
-    late, early  At 23:56 and at 00:26. The median of three.
-    whole_day    The late run, with no marts of its day to go on from. The median of three.
+    late, early  At 23:56 and at 00:56, which both rewrite 55 minutes of their hour's samples.
+    whole_day    The late run, with no marts of its day to go on from.
     compacting   At 00:21, which then compacts and summarizes the day before.
-    beside       The early run, started as soon as `compacting` has stored what it read.
-    old_pods     At 00:41, with 35 minutes to read, when every pod turns out a month old.
+    stored       The part of `compacting` until what it read can be queried.
+    next         The run after it, at 00:26.
+    beside       The same, but started as soon as `compacting` has stored what it read.
+    old_pods     At 01:06, when every pod turns out to be a month old.
+
+    The figures of the first three and of `next` are medians of three.
     """
-    fleet = replace(full_fleet(gpus, _START_AT, 60 * MINUTE), edit=_aged)
+    fleet = replace(full_fleet(gpus, _START_AT, 90 * MINUTE), edit=_aged)
     span = Span(month.SEPTEMBER.from_at, _START_AT)
     late = month.prepared(folder.parent, gpus, span, folder / "late")
     with tsdb.server(folder / "prometheus", flags=LONG_BLOCKS) as url:
@@ -41,23 +47,33 @@ def scheduled(folder, gpus):
         whole_day = _without_last_activity(month.copied(late, folder / "whole_day"))
         early = month.copied(late, folder / "early")
         _collect(early, 16)
-        contested = month.copied(early, folder / "contested")
-        runs = {"compacting": [_collect(early, 21)], "beside": [_beside_compaction(contested)]}
-        assert len(early.store().snapshot().files("samples", _LAST_DAY)) == 1
+        _, beside, _ = _compacting(month.copied(early, folder / "contested"), then=26)
+        compacting, _, stored_seconds = _compacting(early)
+        runs = {"compacting": [compacting], "beside": [beside]}
+        compacted = month.copied(early, folder / "compacted")
+        _collect(early, 51)
         # They take turns, so that a change in the host's speed meets them all.
-        turns = [("early", early, 26), ("late", late, -4), ("whole_day", whole_day, -4)] * 3
-        for turn, (name, product, minute) in enumerate(turns):
+        turns = {"early": (early, 56), "late": (late, -4), "whole_day": (whole_day, -4)}
+        turns["next"] = (compacted, 26)
+        for turn, (name, (product, minute)) in enumerate([*turns.items()] * 3):
             copy = month.copied(product, folder / str(turn))
             runs.setdefault(name, []).append(_collect(copy, minute))
+        _collect(early, 56)
         first_day = early.store().snapshot().files("holdings")[0]
-        runs["old_pods"] = [_collect(early, 41)]
+        runs["old_pods"] = [_collect(early, 66)]
         assert early.store().snapshot().files("holdings")[0].row_count > first_day.row_count
-    seconds = {name: statistics.median(run.seconds for run in some) for name, some in runs.items()}
-    pairs = [("late", "early"), ("late", "whole_day"), ("beside", "early"), ("old_pods", "late")]
+    seconds = _medians(runs, "seconds") | {"stored": stored_seconds}
     return {
         "seconds": seconds,
-        "ratios": {f"{a}_to_{b}": round(seconds[a] / seconds[b], 2) for a, b in pairs},
+        "cpu_seconds": _medians(runs, "cpu_seconds"),
+        "ratios": {f"{a}_to_{b}": round(seconds[a] / seconds[b], 2) for a, b in _COMPARED},
         "peak_mib": {name: max(run.peak_mib for run in some) for name, some in runs.items()},
+    }
+
+
+def _medians(runs, figure):
+    return {
+        name: statistics.median(getattr(run, figure) for run in some) for name, some in runs.items()
     }
 
 
@@ -77,10 +93,10 @@ def _slots(width):
 
 
 def _aged(track):
-    """From 00:38, the pods' records say that they started with the month."""
+    """From 01:02, the pods' records say that they started with the month."""
     if track.labels["__name__"].removeprefix("kube_pod_") not in _BIRTHS:
         return [track]
-    told_at = MIDNIGHT_AT + 38 * MINUTE - _START_AT
+    told_at = MIDNIGHT_AT + 62 * MINUTE - _START_AT
     aged = track.value - (_START_AT - month.SEPTEMBER.from_at)
     return [replace(track, value=lambda t: np.where(t < told_at, track.value, aged))]
 
@@ -95,14 +111,17 @@ def _without_last_activity(product):
     return product
 
 
-def _beside_compaction(product):
-    store = product.store()
+def _compacting(product, then=None):
+    """The run at 00:21, the one that starts once that has stored its data, and when that was."""
+    store, start = product.store(), time.perf_counter()
     with ThreadPoolExecutor(1) as pool:
         compacting = pool.submit(_collect, product, 21)
         while store.snapshot().coverage[-1].to_at < MIDNIGHT_AT + 20 * MINUTE:
             assert not compacting.done(), compacting.result()
             time.sleep(0.1)
-        run = _collect(product, 26)
-        compacting.result()
-    assert store.snapshot().coverage[-1].to_at == MIDNIGHT_AT + 25 * MINUTE
-    return run
+        stored_seconds = round(time.perf_counter() - start, 2)
+        beside = _collect(product, then) if then else None
+        runs = (compacting.result(), beside, stored_seconds)
+    assert len(store.snapshot().files("samples", _LAST_DAY)) == 1
+    assert store.snapshot().coverage[-1].to_at == MIDNIGHT_AT + ((then or 21) - 1) * MINUTE
+    return runs

@@ -1,4 +1,4 @@
-"""A large cluster's samples are fetched and summarized a few hours at a time, which must change nothing."""
+"""A large cluster's samples are read a few hours at a time, which must change nothing."""
 
 from gpuledger.core.times import Span
 from gpuledger.metering.sources.prometheus import source
