@@ -16,7 +16,13 @@ from gpuledger.metering.collect.down_nodes import write_states
 from gpuledger.metering.marts import freshness
 from gpuledger.metering.model import facts
 from gpuledger.metering.model.facts import Batch
-from gpuledger.metering.model.partitions import by_day, conform_stored, day_span, integers
+from gpuledger.metering.model.partitions import (
+    by_day,
+    conform_stored,
+    day_span,
+    in_groups,
+    integers,
+)
 from gpuledger.metering.settings import MeteringSettings
 from gpuledger.metering.store.change import Change
 from gpuledger.metering.store.lake import File
@@ -185,6 +191,9 @@ def _merge_allocations(
         "horizon_at": horizon_at,
     }
 
+    def stored_rows(day_at: int) -> int:
+        return sum(f.row_count for f in snapshot.files("allocations", day_span(day_at), cluster))
+
     def rewrite(session: Session, days: list[int]) -> None:
         on_days = [file for day in days for file in snapshot.files("allocations", day_span(day))]
         replaced = [file for file in on_days if file.cluster == cluster]
@@ -201,26 +210,13 @@ def _merge_allocations(
     with store.session() as session:
         changed = session.rows("int_changed_days", **inputs, old_horizon_at=old_horizon_at)
         days = [row["day_at"] for row in changed if row["day_at"] >= snapshot.pruned_before_at]
-        first, *later = _few_at_a_time(snapshot, cluster, days)
-        rewrite(session, first)
-    for some in later:
+        # The stored rows of the days that are rewritten together must fit in memory to be sorted.
+        groups = in_groups(days, stored_rows, _ROWS_PER_REWRITE)
+        if first := next(groups, None):
+            rewrite(session, first)
+    for some in groups:
         with store.session() as session:
             rewrite(session, some)
-
-
-def _few_at_a_time(snapshot: Snapshot, cluster: str, days: list[int]) -> list[list[int]]:
-    """The stored rows of the days that are rewritten together must fit in memory to be sorted."""
-    groups: list[list[int]] = [[]]
-    row_count = 0
-    for day_at in days:
-        if row_count >= _ROWS_PER_REWRITE:
-            groups.append([])
-            row_count = 0
-        groups[-1].append(day_at)
-        row_count += sum(
-            f.row_count for f in snapshot.files("allocations", day_span(day_at), cluster)
-        )
-    return groups
 
 
 def _stored_elsewhere(cluster: str, pod: dict[str, str]) -> Refusal:

@@ -5,7 +5,8 @@ import json
 import logging
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import groupby, pairwise
+from operator import attrgetter
 from weakref import WeakKeyDictionary
 
 from gpuledger.core.times import DAY, Span, hull
@@ -13,7 +14,7 @@ from gpuledger.metering.marts import eras, upgrades
 from gpuledger.metering.marts.building import Day, Options, build
 from gpuledger.metering.marts.measuring import LastBuild
 from gpuledger.metering.model import facts, mart_schemas
-from gpuledger.metering.model.partitions import day_span
+from gpuledger.metering.model.partitions import day_span, in_groups
 from gpuledger.metering.model.rules import conditions_of, label_keys_of
 from gpuledger.metering.settings import MeteringSettings
 from gpuledger.metering.store import shared_files, workers
@@ -186,16 +187,8 @@ def _row_count(day: Day) -> int:
 
 
 def _grouped(days: list[Day], most_days: int) -> Iterator[list[Day]]:
-    """Small days are built together, since starting a build costs more than one of them."""
-    group: list[Day] = []
-    row_count = 0
-    for day in days:
-        rows = _row_count(day)
-        is_full = row_count + rows > _ROWS_PER_BUILD or len(group) == most_days
-        if group and (is_full or day.cluster != group[0].cluster):
-            yield group
-            group, row_count = [], 0
-        group.append(day)
-        row_count += rows
-    if group:
-        yield group
+    least_rows = _ROWS_PER_BUILD // most_days
+    for _, of_cluster in groupby(days, attrgetter("cluster")):
+        yield from in_groups(
+            of_cluster, lambda day: max(_row_count(day), least_rows), _ROWS_PER_BUILD
+        )

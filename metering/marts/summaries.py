@@ -11,14 +11,14 @@ import hashlib
 import json
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cache
-from itertools import pairwise
+from itertools import groupby, pairwise
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 import pyarrow as pa
 
 from gpuledger.core.times import ALWAYS, DAY, Span, step_at
-from gpuledger.metering.model.partitions import conform, day_span, integers
+from gpuledger.metering.model.partitions import conform, day_span, in_groups, integers
 from gpuledger.metering.store import workers
 from gpuledger.metering.store.lake import SUMMARY_PREFIX, File
 from gpuledger.metering.store.snapshot import Snapshot
@@ -267,14 +267,6 @@ def _unused(listing: _Listing, summaries: Sequence[Summary]) -> list[File]:
     return [file for file in listing.snapshot.all_files if file.is_summary and file not in used]
 
 
-def _grouped(days: list[_Part]) -> list[list[_Part]]:
-    """Small days of one cluster are summed together, since starting a query costs more."""
-    groups: list[list[_Part]] = []
-    row_count = 0
-    for day, spans in days:
-        row_count += day.row_count
-        if not groups or groups[-1][0][0].cluster != day.cluster or row_count > _ROWS_AT_ONCE:
-            groups.append([])
-            row_count = day.row_count
-        groups[-1].append((day, spans))
-    return groups
+def _grouped(parts: list[_Part]) -> Iterator[list[_Part]]:
+    for _, of_cluster in groupby(parts, lambda part: part[0].cluster):
+        yield from in_groups(of_cluster, lambda part: part[0].row_count, _ROWS_AT_ONCE)

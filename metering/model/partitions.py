@@ -1,12 +1,15 @@
 """Cuts query results into the daily files of the lake."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 from gpuledger.core.times import DAY, Span
 from gpuledger.sql import arrow
+
+Item = TypeVar("Item")
 
 
 def day_span(day_at: int) -> Span:
@@ -40,6 +43,26 @@ def by_day(rows: pa.RecordBatchReader, schema: pa.Schema) -> Iterator[tuple[int,
             pieces.append(conformed.slice(start, end - start))
     if pieces:
         yield day_at, pa.concat_tables(pieces)
+
+
+def in_groups(
+    days: Iterable[Item], row_count: Callable[[Item], int], most_rows: int
+) -> Iterator[list[Item]]:
+    """Neighbours to work on together, since starting a query costs more than a small day does.
+
+    A day with more than `most_rows` is a group by itself.
+    """
+    group: list[Item] = []
+    total = 0
+    for day in days:
+        rows = row_count(day)
+        if group and total + rows > most_rows:
+            yield group
+            group, total = [], 0
+        group.append(day)
+        total += rows
+    if group:
+        yield group
 
 
 def integers(**columns: list[int]) -> pa.Table:
