@@ -10,7 +10,8 @@ from fastapi import APIRouter, Response
 from gpuledger.api.http.now_view import NowView
 from gpuledger.api.portal import charts, formats
 from gpuledger.api.portal.charts import Axis, Box, Series
-from gpuledger.api.portal.page import Asked
+from gpuledger.api.portal.page import Asked, Page
+from gpuledger.api.portal.side_by_side import meanwhile
 from gpuledger.api.portal.sums import known_sum
 from gpuledger.billing.reports import discovery
 from gpuledger.metering.query.question import Question
@@ -70,16 +71,12 @@ def nodes(page: Asked) -> Response:
     asked = Question(page.span, ["node", axis.step], nodes=names)
     cells: dict[tuple[str, str], dict[str, Counter[str]]]
     cells = {node: defaultdict(Counter) for node in listing.rows}
-    for row in page.view.report(discovery.load("capacity"), asked) if names else ():
-        if (by_step := cells.get((row["cluster"], row["node"]))) is not None:
+    with meanwhile(lambda: _utilization(page, asked) if shows == "utilization" else None) as used:
+        rows = page.view.report(discovery.load("capacity"), asked) if names else []
+        for row in (row for row in rows if (row["cluster"], row["node"]) in cells):
             hours = {name: row[f"{name}_gpu_hours"] for name in ("capacity", "inferred", *_FATES)}
-            by_step[row[axis.step]].update(hours)
-    busy = None
-    if shows == "utilization" and names:
-        used = page.view.usage(
-            replace(asked, by=["cluster", *asked.by], figures=["utilization"])
-        ).to_pylist()
-        busy = {(row["cluster"], row["node"], row[axis.step]): row["utilization"] for row in used}
+            cells[row["cluster"], row["node"]][row[axis.step]].update(hours)
+    busy = used.result()
     links = page.step_links(axis, "/usage", by="workload")
     return page.render(
         "nodes.html",
@@ -104,6 +101,14 @@ def doubts(page: Asked) -> Response:
         hours=sum(row["gpu_hours"] for row in rows),
         cost=known_sum(rows, "cost"),
     )
+
+
+def _utilization(page: Page, asked: Question) -> dict[tuple[str, str, str], float | None]:
+    """By cluster, node and step."""
+    by = ["cluster", *asked.by]
+    measured = replace(asked, by=by, figures=["utilization"])
+    rows = page.view.usage(measured).to_pylist() if asked.nodes else []
+    return {tuple(row[name] for name in by): row["utilization"] for row in rows}
 
 
 def _heat(
