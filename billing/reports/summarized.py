@@ -5,6 +5,7 @@ from gpuledger.billing.reports import fleet_summaries, waste_summaries
 from gpuledger.billing.reports.settings import ReportSettings
 from gpuledger.metering.marts import summaries
 from gpuledger.metering.marts.summaries import LEAST_ROWS, Summary
+from gpuledger.metering.query import node_totals
 from gpuledger.metering.query.foremost import workload_amounts
 from gpuledger.metering.store.store import Store
 
@@ -12,6 +13,7 @@ from gpuledger.metering.store.store import Store
 def all_summaries(settings: ReportSettings) -> list[Summary]:
     return [
         HELD_SUMS,
+        node_totals.summary(settings),
         workload_amounts(settings),
         *waste_summaries.all_summaries(settings),
         *fleet_summaries.all_summaries(settings),

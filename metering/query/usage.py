@@ -6,9 +6,9 @@ from zoneinfo import ZoneInfo
 import pyarrow as pa
 
 from gpuledger.core.times import DAY, Span, Step, steps
-from gpuledger.metering.marts import freshness
+from gpuledger.metering.marts import freshness, summaries
 from gpuledger.metering.model.partitions import integers
-from gpuledger.metering.query import dimensions
+from gpuledger.metering.query import dimensions, node_totals
 from gpuledger.metering.query.activity import activity_in, activity_table
 from gpuledger.metering.query.attribution import Share
 from gpuledger.metering.query.foremost import Ranking, choose
@@ -22,12 +22,13 @@ from gpuledger.metering.store.snapshot import Snapshot
 from gpuledger.metering.store.store import Store
 from gpuledger.sql import models
 from gpuledger.sql.arrow import array, empty
-from gpuledger.sql.session import Table, result_of
+from gpuledger.sql.session import Parquet, Stacked, Table, result_of
 
 _KEYS = ("group_id", "step_id", *dimensions.OF_WORKLOAD)
 _NO_SUMS = empty(pa.schema(dict.fromkeys(dimensions.OF_WORKLOAD, pa.string())))
 
 
+_Where = tuple[Store, Snapshot, MeteringSettings, Span]
 Pricer = Callable[[Share], Iterable[tuple[Span, Rates]]]
 
 
@@ -52,24 +53,10 @@ def measure(
     # An operator's own dimension keeps its name, even if that is `week`.
     calendar = question.zone or settings.zone, settings.fiscal_year_first_month
     time_steps = _time_steps(calendar, span, [s for s in STEPS if s in {*question.by} - {*grouped}])
-    totals = _totals(snapshot, question, span, [*time_steps, *(s.span for s in shares)])
-    summed = {(file.cluster, file.day_at) for file in totals}
-    rest = [f for f in snapshot.files("activity", span) if (f.cluster, f.day_at) not in summed]
     group_ids = [groups[key] for key in keys]
-    given: dict[str, object] = {
-        "shares": share_table(shares),
-        "steps": _by_day(time_steps, span),
-        "bills_starting": settings.bill_from == "bound",
-        "rates": _rate_table(priced, group_ids),
-        "totals": store.parquet("totals", totals),
-        # Planning the sums of no activity would take a third of a tenant's query.
-        "usage_sums": _NO_SUMS,
-    }
-    if rest:
-        ranking = Ranking(shares, group_ids, [rates for _, rates in priced], "job" in question.by)
-        activity = _activity((store, snapshot, settings, span), question, ranking, rest)
-        given["usage_sums"] = _sums(question, activity, given)
-    rows = _page(store, question, given)
+    ranking = Ranking(shares, group_ids, [rates for _, rates in priced], "job" in question.by)
+    given = _sums((store, snapshot, settings, span), question, ranking, time_steps)
+    rows = _page(store, question, given | {"rates": _rate_table(priced, group_ids)})
     columns = {}
     for name in question.by:
         if name in grouped:
@@ -83,12 +70,39 @@ def measure(
     return pa.table(columns | {name: rows[name] for name in rows.column_names if name not in _KEYS})
 
 
-def _activity(
-    where: tuple[Store, Snapshot, MeteringSettings, Span],
-    question: Question,
-    ranking: Ranking,
-    files: Sequence[File],
-) -> Table:
+def _sums(
+    where: _Where, question: Question, ranking: Ranking, time_steps: Sequence[Span]
+) -> dict[str, object]:
+    """The inputs of `usage` but its rates. Each day comes from the smallest table that will do."""
+    store, snapshot, settings, span = where
+    spans = [*time_steps, *(share.span for share in ranking.shares)]
+    files = _totals(snapshot, settings, question, span, spans)
+    summed = {(file.cluster, file.day_at) for file in files}
+    totals = [file for file in files if not file.is_summary]
+    given: dict[str, object] = {
+        "shares": share_table(ranking.shares),
+        "steps": _by_day(time_steps, span),
+        "bills_starting": settings.bill_from == "bound",
+        "totals": store.parquet("totals", totals),
+        "dimensions": ["", *question.by],
+        "picked_nodes": None if question.nodes is None else list(question.nodes),
+        **Picked(question.users).values(),
+        **{f"only_{name}": question.where.get(name) for name in dimensions.OF_WORKLOAD},
+    }
+    parts = []
+    if paths := [store.lake.local(file) for file in files if file.is_summary]:
+        given["node_totals"] = Parquet(paths, node_totals.SCHEMA)
+        parts.append("int_node_total_sums")
+    if rest := [f for f in snapshot.files("activity", span) if (f.cluster, f.day_at) not in summed]:
+        activity = _on_nodes(_activity(where, question, ranking, rest), question.nodes)
+        given["activity"] = Picked(question.users).activity(activity)
+        parts.append("int_usage_sums")
+    results = [result_of(model, **models.picked(model, given)) for model in parts]
+    # Planning the sums of no activity would take a third of a tenant's query.
+    return given | {"usage_sums": Stacked(results) if results else _NO_SUMS}
+
+
+def _activity(where: _Where, question: Question, ranking: Ranking, files: Sequence[File]) -> Table:
     """For a page of the costliest jobs or workloads, only that of those which may be on it."""
     is_page = question.is_by_cost and question.limit and question.step is None
     names = {*question.by} & {*dimensions.OF_WORKLOAD}
@@ -103,13 +117,6 @@ def _activity(
         is_by_job=ranking.is_by_job,
         row_keys=chosen.row_keys,
     )
-
-
-def _sums(question: Question, activity: Table, given: Mapping[str, object]) -> Table:
-    filters = {f"only_{name}": question.where.get(name) for name in dimensions.OF_WORKLOAD}
-    picked = Picked(question.users).activity(_on_nodes(activity, question.nodes))
-    inputs = {**given, **filters, "activity": picked, "dimensions": ["", *question.by]}
-    return result_of("int_usage_sums", **models.picked("int_usage_sums", inputs))
 
 
 def _page(store: Store, question: Question, given: Mapping[str, object]) -> pa.Table:
@@ -139,17 +146,27 @@ def _time_steps(calendar: tuple[ZoneInfo, int], span: Span, wanted: Sequence[Ste
     return pieces
 
 
-def _totals(snapshot: Snapshot, question: Question, span: Span, parts: list[Span]) -> list[File]:
-    """The daily totals files that can answer for their day in place of its activity.
+def _totals(
+    snapshot: Snapshot,
+    settings: MeteringSettings,
+    question: Question,
+    span: Span,
+    parts: list[Span],
+) -> list[File]:
+    """The daily totals that can answer for their day in place of its activity.
 
     A day that a step or a share ends in needs the activity, as does any question about workloads.
+    One about nodes or users needs the day's stored totals by node.
     """
-    names = {*question.by, *question.where}
-    is_picked = question.users is not None or question.nodes is not None
-    if is_picked or not names.isdisjoint(dimensions.OF_WORKLOAD):
+    names = {*question.by, *question.where} & {*dimensions.OF_WORKLOAD}
+    if names - {"node", "user"}:
         return []
+    files = snapshot.files("totals", span)
+    if names or question.users is not None or question.nodes is not None:
+        stored = summaries.stored_files(snapshot, [node_totals.summary(settings)], span)
+        files = [file for (file,) in stored.values()]
     cut = {at // DAY * DAY for part in (span, *parts) for at in part if at % DAY}
-    return [file for file in snapshot.files("totals", span) if file.day_at not in cut]
+    return [file for file in files if file.day_at not in cut]
 
 
 def _by_day(time_steps: Sequence[Span], span: Span) -> pa.Table:

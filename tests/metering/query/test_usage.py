@@ -2,7 +2,8 @@ import random
 
 import pytest
 
-from gpuledger.metering.query import usage
+from gpuledger.metering.marts import summaries
+from gpuledger.metering.query import node_totals, usage
 from tests.facts import EPOCH, at, batch, node, pod, samples, state, store
 
 HOUR, DAY = 3600, 86400
@@ -62,11 +63,21 @@ def test_daily_totals_give_what_the_workloads_do(product, seed, monkeypatch):
     span = ("--from", at(dice.choice([0, 5400])), "--to", at(4 * DAY))
 
     def answers():
-        return [product.rows("usage", *span, "--by", by) for by in ("tenant", "day,tenant")]
+        asked = (
+            ["tenant"],
+            ["day,tenant"],
+            ["node,user,day"],
+            ["tenant", "--where", "node=node-0"],
+        )
+        return [product.rows("usage", *span, "--by", *words) for words in asked]
 
+    by_node = node_totals.summary(product.settings())
+    summaries.store_finished(product.store(), [by_node], EPOCH + 4 * DAY, least_rows=0)
+    assert product.store().snapshot().files(by_node.table_name)
     from_totals = answers()
     monkeypatch.setattr(usage, "_totals", lambda *_: [])
-    assert from_totals == answers() != [[], []]
+    assert from_totals == answers()
+    assert all(from_totals)
 
 
 def test_part_of_an_hour_shows_its_own_activity(morning):
