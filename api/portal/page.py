@@ -202,10 +202,13 @@ class Page:
 
     def here(self, **changes: Any) -> str:
         """This page with some filters changed, from its first row."""
+        return address(quote(self.request.scope["path"]), self._kept | changes)
+
+    @cached_property
+    def _kept(self) -> dict[str, list[str]]:
         # A page that takes no filters at all, like a form, may have these as fields of its own.
         dropped = {"offset", *({*PERIOD, *TENANT} - {*self.takes} if self.takes else ())}
-        kept = {name: self.query.getlist(name) for name in self.query if name not in dropped}
-        return address(quote(self.request.scope["path"]), kept | changes)
+        return {name: self.query.getlist(name) for name in self.query if name not in dropped}
 
     def in_month(self, period: str) -> str:
         return self.here(**{"month": period, "from": None, "to": None})

@@ -90,6 +90,7 @@ SETTLED_SPELLS = pa.schema(
         ("idle_seconds", pa.float64()),  # All of the workload's idle time.
         ("light_seconds", pa.float64()),  # Its measured time, if it worked lightly on one card.
         ("cause", pa.string()),  # The kind of finding, unless thresholds make it a slow start.
+        ("is_lone", pa.bool_()),  # No other row can be part of the same finding.
         ("is_first", pa.bool_()),  # The workload began with it.
         ("is_pause", pa.bool_()),  # It lies between two spells of work.
         ("has_ended", pa.bool_()),  # Work followed it.

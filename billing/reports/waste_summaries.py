@@ -32,7 +32,7 @@ from gpuledger.metering.store.lake import SUMMARY_PREFIX, File
 from gpuledger.sql import arrow, models
 from gpuledger.sql.session import Copied, Parquet, Result, Sifted, Table, result_of
 
-_VERSION = 4
+_VERSION = 5
 _READS = ("scopes", "holdings", "activity", "allocations")
 _OF_A_DAY = {
     "holding_figures": "int_holding_figures",

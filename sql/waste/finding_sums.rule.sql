@@ -7,16 +7,23 @@ create macro cost_of_ms(rated_time) as if(
 );
 
 -- Sums a table of spells into findings: one per owner, workload and kind, or `by_spell` one a spell.
+-- Most spells are known to be the only one of their finding, and need no grouping.
 create macro finding_sums(spells, by_spell) as table
 select
-    owner_id, workload_key, kind,
+    owner_id, workload_key, kind, share_id, since_at,
     if(by_spell, since_at, 0) as spell,
-    min(share_id) as share_id,
-    min(since_at) as since_at,
-    round(sum(gpu_hours), 6) as idle_gpu_hours,
-    cost_of_ms(whole_sum(cost)) as idle_cost
-from query_table(spells)
-group by all;
+    round(gpu_hours, 6) as idle_gpu_hours,
+    cost_of_ms(cost) as idle_cost
+from (
+    select owner_id, workload_key, kind, share_id, since_at, gpu_hours, cost
+    from query_table(spells)
+    where is_lone
+    union all
+    select owner_id, workload_key, kind, min(share_id), min(since_at), sum(gpu_hours), whole_sum(cost)
+    from query_table(spells)
+    where is_lone is not true
+    group by owner_id, workload_key, kind, if(by_spell, since_at, 0)
+);
 
 -- As in usage, a GPU without a price makes the sum unknown, and storage without one is free.
 create macro waste_cost_sum(cost, gpu_hours) as

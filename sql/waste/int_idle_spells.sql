@@ -12,7 +12,7 @@ with settled as (
 judged as materialized (
     select
         owner_id, workload_key, part, share_id, most_devices, since_at, until_at, seconds,
-        starting_seconds, gpu_hours, cost, memory_mib, served_at, has_ended, is_pause,
+        starting_seconds, gpu_hours, cost, memory_mib, served_at, has_ended, is_pause, is_lone,
         if(
             starting_seconds > seconds / 2
                 or (is_first and has_ended and seconds < getvariable('pause_seconds')),

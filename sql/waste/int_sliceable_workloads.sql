@@ -15,6 +15,7 @@ select
     owner_id, workload_key, part, share_id, profile, peak_permille, memory_mib, since_at, until_at,
     'fits_mig' as kind,
     1 as most_devices,
+    is_lone,
     ms / 1000 as seconds,
     gpu_hours, cost
 from (from int_sliceable_candidates union all by name from settled)

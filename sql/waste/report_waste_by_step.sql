@@ -54,9 +54,9 @@ summed as (
         owner_id, workload_key, kind, coalesce(only_step_id, step_id) as step_id,
         min(share_id) as share_id,
         sum(gpu_hours * coalesce(of_hours, 1)) as idle_gpu_hours,
-        cost_of(whole_sum(
+        cost_of_ms(whole_sum(
             if(portion is null, cost // 1000000 * 1000000, cost // 1000000 * portion // 1000000)
-        ), 3600000) as idle_cost
+        )) as idle_cost
     from spells
     left join portions using (spell_id)
     group by all
