@@ -58,3 +58,14 @@ def test_a_new_idle_power_is_never_met_by_what_was_stored_under_the_old(product)
     )
     product.config["gpu_models"] = [{"sku": "H100-SXM", "idle_watts": 50}]
     assert (stored_days(product), ask(product, "waste", end=DAY)) == ([], [])
+
+
+def test_the_quick_cost_of_milliseconds_is_the_exact_one(product):
+    millionth, limit = 360_000_000_000_000, 3 * 10**23
+    edges = (0, millionth // 2, 7 * millionth + millionth // 2, limit, 10**30)
+    amounts = [str(edge + step) for edge in edges for step in (-1, 0, 1)]
+    both = "select cost_of_ms(n), cost_of(n, 3600000) from unnest(?::hugeint[]) as amounts (n)"
+    with product.store().session() as session:
+        quick, exact = zip(*session.connection.execute(both, [amounts]).fetchall(), strict=True)
+    assert quick == exact
+    assert [str(cost) for cost in quick[6:8]] == ["0.000007", "0.000008"]
