@@ -2,6 +2,7 @@
 
 import html
 import re
+import statistics
 import time
 from urllib.parse import urljoin, urlsplit
 
@@ -35,12 +36,19 @@ _ROLES = {"operator": (), "finance": (), "tenant": ("--tenant", "tenant-7")}
 
 
 def reports(folder, gpus):
-    """Each command prints its table, an hour after the month has ended."""
+    """Each command prints its table, an hour after the month has ended.
+
+    Figures are medians of three rounds, each with a scan of its own, as the host's speed drifts.
+    """
     product = month.prepared(folder.parent, gpus, month.SEPTEMBER, folder)
-    scan = scan_seconds(product.store())
-    report = {"scan_seconds": scan}
-    for name, words in _COMMANDS.items():
-        run = measured(product, *words, now_at=month.SEPTEMBER.to_at + HOUR)
+    scans, runs = [], {name: [] for name in _COMMANDS}
+    for _ in range(3):
+        scans.append(scan_seconds(product.store()))
+        for name, words in _COMMANDS.items():
+            runs[name].append(measured(product, *words, now_at=month.SEPTEMBER.to_at + HOUR))
+    report = {"scan_seconds": (scan := statistics.median(scans))}
+    for name, own in runs.items():
+        run = statistics.median_low(own)
         report[name] = {**run._asdict(), "scans": round(run.seconds / scan, 2)}
     return report
 
