@@ -228,6 +228,12 @@ class View:
         snapshot = self._store.snapshot()
         return completeness.losses(snapshot, self._settings, span, self.now_at, excused)
 
+    def began_at(self, source: str) -> int:
+        """When the source's data is due from. Now, if it has never been asked."""
+        self.require(*_FLEET)
+        starts = completeness.began_at(self._store.snapshot(), self._settings)
+        return starts.get(source, self.now_at)
+
     def settings_fault(self) -> str | None:
         return self._fault if self.caller.sees_fleet else None
 

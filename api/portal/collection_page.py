@@ -8,7 +8,7 @@ from gpuledger.api.http.shapes import Source
 from gpuledger.api.portal import charts, formats
 from gpuledger.api.portal.charts import Box
 from gpuledger.api.portal.page import Asked, Page
-from gpuledger.core.times import Span, iso, month_of, parse_instant
+from gpuledger.core.times import Span, iso, month_of
 
 router = APIRouter()
 
@@ -52,19 +52,12 @@ def collection(page: Asked) -> Response:
     )
 
 
-def _began_at(page: Page, source: Source, gaps: list[dict[str, Any]]) -> int:
-    """A source that has never had data began when it was first asked."""
-    asked = (gap["since"] for gap in reversed(gaps) if gap["was_asked"])
-    began = source["collected_from"] or next(asked, None)
-    return parse_instant(began, page.view.zone, "collected_from") if began else page.view.now_at
-
-
 def _strip(
     page: Page, source: Source, listed: list[dict[str, Any]]
 ) -> tuple[list[Box], float | None]:
     """Boxes for the time since the source began and its gaps in it, and the share that has data."""
     gaps = [gap for gap in listed if gap["source"] == source["source"]]
-    due = page.span.clip(Span(_began_at(page, source, gaps), page.view.due_at))
+    due = page.span.clip(Span(page.view.began_at(source["source"]), page.view.due_at))
     zone = page.view.zone
     if not due.seconds:
         return [], None

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from math import isfinite
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 import duckdb
@@ -15,7 +15,7 @@ from gpuledger.metering.model.partitions import day_span
 from gpuledger.metering.query.activity import Places
 from gpuledger.metering.query.attribution import Share
 from gpuledger.metering.query.blocks import fewest_periods
-from gpuledger.metering.query.rates import Rates
+from gpuledger.metering.query.rates import GIB, RATE, Rates, scaled
 from gpuledger.metering.query.scopes import share_table
 from gpuledger.metering.settings import MeteringSettings
 from gpuledger.metering.store.snapshot import Snapshot
@@ -27,8 +27,8 @@ from gpuledger.sql.session import Copied, Parquet, Sifted, result_of
 LEAST_HOLDINGS = 50_000
 # How many rows may tie with the last one wanted. With more, none is left out.
 _MOST_TIES = 1000
-# More than a float's error and the rounding of a figure to millionths.
-_RELATIVE_DOUBT, _ABSOLUTE_DOUBT = 1e-9, 5e-6
+# More than the rounding of amounts, and of a figure to millionths.
+_RELATIVE_DOUBT, _ABSOLUTE_DOUBT = Decimal("1e-5"), Decimal("5e-6")
 
 _AMOUNTS = pa.schema(
     {"scope_id": pa.int64(), "job_key": pa.uint64(), "workload_key": pa.uint64()}
@@ -38,7 +38,8 @@ _AMOUNTS = pa.schema(
 )
 _WEIGHTS = pa.schema(
     dict.fromkeys(("share_id", "group_id"), pa.int32())
-    | dict.fromkeys(("cards", "per_held", "per_millicore", "per_kib", "per_unit"), pa.float64())
+    | dict.fromkeys(("cards", "held_unit"), pa.float64())
+    | dict.fromkeys(("held_rate", "core_rate", "memory_rate", "billing_rate"), RATE)
 )
 Row = dict[str, Any]
 
@@ -86,7 +87,7 @@ def choose(
             is_priced=ranking.rates is not None,
             most_rows=count + _MOST_TIES,
         )
-    known = [row for row in rows if isfinite(row["cost"])]
+    known = [row for row in rows if row["cost"] is not None]
     if len(known) > count > 0:
         rows = [row for row in rows if _may_match(row, known[count - 1])]
     if len(rows) == count + _MOST_TIES:
@@ -125,18 +126,20 @@ def _amounts(
     }
 
 
-def _weights(ranking: Ranking) -> Iterator[tuple[float, ...]]:
+def _weights(ranking: Ranking) -> Iterator[tuple[object, ...]]:
     for share_id, share in enumerate(ranking.shares):
         rates = ranking.rates[share_id] if ranking.rates else (None,) * 4
-        per_held, per_core, per_byte, per_unit = (float(rate or 0) for rate in rates)
-        group_id, cards = ranking.group_ids[share_id], float(share.cards_per_device)
-        yield share_id, group_id, cards, per_held, per_core / 1000, per_byte * 1024, per_unit
+        meter, group_id = share.scope.meter, ranking.group_ids[share_id]
+        sizes = float(share.cards_per_device), GIB if meter == "storage" else 1
+        yield share_id, group_id, *sizes, *map(scaled, rates, (meter, "cpu", "memory", ""))
 
 
 def _may_match(row: Row, last: Row) -> bool:
     """Whether the row may come as early as `last` once both are exact."""
+    if row["cost"] is None:
+        return True
     figure = "cost" if row["cost"] or last["cost"] else "gpu_hours"
-    return bool(row[figure] >= last[figure] * (1 - _RELATIVE_DOUBT) - _ABSOLUTE_DOUBT)
+    return Decimal(row[figure]) >= Decimal(last[figure]) * (1 - _RELATIVE_DOUBT) - _ABSOLUTE_DOUBT
 
 
 def _places(ranking: Ranking, rows: Sequence[Row]) -> Places:

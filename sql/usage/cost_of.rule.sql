@@ -14,6 +14,10 @@ create macro rated_memory(seconds, bytes, rate) as
 create macro rated_billing(seconds, units, rate) as
     if(rate > 0, seconds::hugeint * units * rate::hugeint, 0);
 
+-- Measured unit-seconds, rounded to millionths and then rated. Null if they are infinite and priced.
+create macro rated_micros(unit_seconds, rate) as
+    if(rate > 0, try_cast(unit_seconds * 1e6 as hugeint) * rate::hugeint, 0);
+
 -- A sum that is unknown if any of its terms is.
 create macro whole_sum(term) as if(count(term) = count(*), sum(term), null);
 

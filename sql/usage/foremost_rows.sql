@@ -3,8 +3,8 @@
 -- Reads: int_held_amounts, workload_amounts, shares, weights
 -- Values: is_by_job, is_priced, most_rows
 -- `holdings` has the time that the blocks in `workload_amounts` lack.
--- The floats here only choose what is then measured exactly. A cost is infinite, so that its row is
--- always chosen, if it is unknown or could round to nothing.
+-- Amounts are rounded before they are priced, so this only chooses what is then measured exactly.
+-- A cost is null, and its row is always chosen, if it is unknown or could round to nothing.
 with amounts as (
     select share_id, block.*
     from workload_amounts as block
@@ -17,10 +17,12 @@ summed as (
     select
         group_id,
         if(getvariable('is_by_job'), job_key, workload_key) as row_key,
-        if(getvariable('is_priced'), sum(
-            held * per_held + millicore_seconds * per_millicore + memory_kib_seconds * per_kib
-                + if(per_unit > 0, billing_seconds * per_unit, 0)
-        ) / 3600, 0) as rough_cost,
+        if(getvariable('is_priced'), whole_sum(
+            rated_micros(held / held_unit, held_rate)
+                + rated_micros(millicore_seconds / 1000, core_rate)
+                + rated_micros(memory_kib_seconds / 1048576, memory_rate)
+                + rated_micros(billing_seconds, billing_rate)
+        ), 0) as rated,
         sum(held * cards) / 3600 as gpu_hours,
         min(first_day_at) as first_day_at,
         max(last_day_at) as last_day_at,
@@ -31,7 +33,12 @@ summed as (
     group by all
 )
 
-select * exclude (rough_cost), if(rough_cost > 0 and rough_cost < 1e-5, 'infinity', rough_cost) as cost
-from summed
-order by cost desc, gpu_hours desc
-limit getvariable('most_rows')
+select * exclude (rated), cost_of(rated, 3600000000) as cost
+from (
+    -- That bound is ten millionths of the currency.
+    select * replace (if(rated between 1 and 3600000000000000000, null, rated) as rated)
+    from summed
+    order by rated desc nulls first, gpu_hours desc
+    limit getvariable('most_rows')
+)
+order by rated desc nulls first, gpu_hours desc
