@@ -42,6 +42,8 @@ def fill(site):
         apply_retention(store, site.settings(), now_at + 15 * DAY)
         store.delete_retired(2**40)
     fill_accounts(site)
+    # Long enough for its days to share files.
+    site.import_jobs("summer,lab,A100,1,2026-07-01T00:00:00Z,2026-08-05T00:00:00Z")
     for setting in ("store", "tenants", "alerts", "sources"):
         del site.config[setting]
     return site.run("token", "create", "--role", "tenant", "--tenant", "acme").strip()
