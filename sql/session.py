@@ -264,21 +264,21 @@ class Session:
     def _statement(self, model: str) -> str:
         """The model after those it reads, as one statement: a view each is planned many times."""
         inlined: dict[str, str] = {}
-
-        def include(reader: str) -> None:
-            for name in models.load(reader).reads:
-                if name in inlined or name not in models.paths():
-                    continue
-                if models.load(name).is_stored:
-                    self._store(name)
-                else:
-                    include(name)
-                    how = "materialized" if models.load(name).is_shared else "not materialized"
-                    inlined[name] = f"{name} as {how} (\n{models.load(name).select}\n)"
-
-        include(model)
+        self._include(model, inlined)
         steps = f"with {', '.join(inlined.values())} " if inlined else ""
         return f"{steps}from (\n{models.load(model).select}\n)"
+
+    def _include(self, reader: str, inlined: dict[str, str]) -> None:
+        # As a closure it would be in a cycle, and keep the session's tables until one is collected.
+        for name in models.load(reader).reads:
+            if name in inlined or name not in models.paths():
+                continue
+            if models.load(name).is_stored:
+                self._store(name)
+            else:
+                self._include(name, inlined)
+                how = "materialized" if models.load(name).is_shared else "not materialized"
+                inlined[name] = f"{name} as {how} (\n{models.load(name).select}\n)"
 
 
 class Database:
