@@ -2,6 +2,7 @@
 
 import statistics
 import time
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -35,7 +36,7 @@ def scheduled(folder, gpus):
     beside       The same, but started as soon as `compacting` has stored what it read.
     old_pods     At 01:06, when every pod turns out to be a month old.
 
-    The figures of the first three and of `next` are medians of three.
+    All but the last two are medians of three.
     """
     fleet = replace(full_fleet(gpus, _START_AT, 90 * MINUTE), edit=_aged)
     span = Span(month.SEPTEMBER.from_at, _START_AT)
@@ -47,22 +48,26 @@ def scheduled(folder, gpus):
         whole_day = _without_last_activity(month.copied(late, folder / "whole_day"))
         early = month.copied(late, folder / "early")
         _collect(early, 16)
-        _, beside, _ = _compacting(month.copied(early, folder / "contested"), then=26)
-        compacting, _, stored_seconds = _compacting(early)
-        runs = {"compacting": [compacting], "beside": [beside]}
+        uncompacted = month.copied(early, folder / "uncompacted")
+        _collect(early, 21)
         compacted = month.copied(early, folder / "compacted")
         _collect(early, 51)
         # They take turns, so that a change in the host's speed meets them all.
         turns = {"early": (early, 56), "late": (late, -4), "whole_day": (whole_day, -4)}
         turns["next"] = (compacted, 26)
-        for turn, (name, (product, minute)) in enumerate([*turns.items()] * 3):
-            copy = month.copied(product, folder / str(turn))
-            runs.setdefault(name, []).append(_collect(copy, minute))
+        runs, stored = defaultdict(list), []
+        for turn in range(3):
+            for name, (product, minute) in turns.items():
+                runs[name].append(_collect(month.copied(product, folder / f"{name}{turn}"), minute))
+            run, _, stored_seconds = _compacting(month.copied(uncompacted, folder / str(turn)))
+            runs["compacting"].append(run)
+            stored.append(stored_seconds)
+        runs["beside"] = [_compacting(uncompacted, then=26)[1]]
         _collect(early, 56)
         first_day = early.store().snapshot().files("holdings")[0]
         runs["old_pods"] = [_collect(early, 66)]
         assert early.store().snapshot().files("holdings")[0].row_count > first_day.row_count
-    seconds = _medians(runs, "seconds") | {"stored": stored_seconds}
+    seconds = _medians(runs, "seconds") | {"stored": statistics.median(stored)}
     return {
         "seconds": seconds,
         "cpu_seconds": _medians(runs, "cpu_seconds"),
