@@ -96,9 +96,8 @@ def foremost_ongoing(run: ReportRun, fresh_at: int) -> tuple[Rows, int]:
     rows = lives.ongoing()
     rows = [row for row in rows if (row["life"].as_of_at or 0) >= fresh_at] or rows
     rows = [row for row in rows if question.finding_kind in (None, row["kind"])]
-    return REPORT.shown(described(run, lives, _ordered(rows, question.order)[question.page])), len(
-        rows
-    )
+    page = _ordered(rows, question.order)[question.page]
+    return REPORT.shown(described(run, lives, page)), len(rows)
 
 
 def _ordered(by_cost: Rows, order: Order) -> Rows:
