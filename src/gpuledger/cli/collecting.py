@@ -3,9 +3,10 @@
 import logging
 import signal
 import sys
+import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -48,12 +49,16 @@ class _Progress:
 
 @contextmanager
 def _ending_at_once() -> Iterator[None]:
-    """Ctrl-C does not wait for the sources' threads. What they had not committed is swept later."""
-    try:
+    """Ctrl-C does not wait for the sources' threads. What they had not committed is swept later.
+
+    Catching KeyboardInterrupt would not do: Python drops one that arrives in an import's clean-up.
+    """
+    is_main = threading.current_thread() is threading.main_thread()
+    with ExitStack() as stack:
+        if is_main and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+            before = signal.signal(signal.SIGINT, signal.SIG_DFL)
+            stack.callback(signal.signal, signal.SIGINT, before)
         yield
-    except KeyboardInterrupt:
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
-        signal.raise_signal(signal.SIGINT)
 
 
 @app.command()
