@@ -11,7 +11,7 @@ import tempfile
 import threading
 import uuid
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import lru_cache
@@ -91,6 +91,11 @@ def result_of(model: str, /, **inputs: object) -> Result:
     if wrong:
         raise TypeError(f"The model {model} {', and '.join(wrong)}.")
     return Result(model, inputs)
+
+
+def result_from(model: str, at_hand: Mapping[str, object]) -> Result:
+    """A model's result, from those of the inputs at hand that it reads."""
+    return result_of(model, **models.picked(model, at_hand))
 
 
 class Session:

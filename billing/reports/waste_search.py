@@ -11,13 +11,14 @@ from gpuledger.billing.reports.commitments import Usage, usage_of
 from gpuledger.billing.reports.inputs import Inputs, gather, table
 from gpuledger.billing.reports.report import ReportRun, Rows
 from gpuledger.billing.reports.waste_schemas import SETTLED_SPELLS
-from gpuledger.billing.reports.waste_summaries import asked, offered
+from gpuledger.billing.reports.waste_summaries import offered
 from gpuledger.core.times import HOUR, Span
 from gpuledger.metering.query import dimensions
 from gpuledger.metering.query.attribution import Share
 from gpuledger.metering.query.picking import Picked
 from gpuledger.metering.query.rates import RATE
 from gpuledger.sql import models
+from gpuledger.sql.session import result_from
 
 _VOLUME_SPELLS = pa.schema({"cost": RATE})
 _OTHER_FINDINGS = pa.schema(
@@ -106,7 +107,7 @@ def search(
     given["volume_spells"] = table(_VOLUME_SPELLS, ())
     if any(share.scope.meter == "storage" for share in inputs.shares):
         states = inputs.facts("states")
-        given["volume_spells"] = asked("int_volume_findings", given | {"states": states})
+        given["volume_spells"] = result_from("int_volume_findings", given | {"states": states})
     return Search(run, inputs, given)
 
 

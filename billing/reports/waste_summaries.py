@@ -30,7 +30,7 @@ from gpuledger.metering.query.picking import Picked
 from gpuledger.metering.query.scopes import SHARES
 from gpuledger.metering.store.lake import SUMMARY_PREFIX, File
 from gpuledger.sql import arrow, models
-from gpuledger.sql.session import Copied, Parquet, Result, Sifted, Table, result_of
+from gpuledger.sql.session import Copied, Parquet, Sifted, Table, result_from
 
 _VERSION = 5
 _READS = ("scopes", "holdings", "activity", "allocations")
@@ -84,13 +84,8 @@ def offered(inputs: Inputs, picked: Picked) -> dict[str, object]:
         if marts is None or name == "settled_spells":
             given[f"summed_{name}"] = _none(name)
         else:
-            given[f"summed_{name}"] = asked(f"int_{name}", marts)
+            given[f"summed_{name}"] = result_from(f"int_{name}", marts)
     return given
-
-
-def asked(model: str, at_hand: Mapping[str, object]) -> Result:
-    """A model's result, from those of the inputs at hand that it reads."""
-    return result_of(model, **models.picked(model, at_hand))
 
 
 def _name_of(file: File) -> str:

@@ -11,14 +11,13 @@ from gpuledger.billing.reports import showback
 from gpuledger.billing.reports.inputs import table
 from gpuledger.billing.reports.report import ReportRun, Rows
 from gpuledger.billing.reports.waste_search import search
-from gpuledger.billing.reports.waste_summaries import asked
 from gpuledger.core.times import steps
 from gpuledger.metering.model.partitions import integers
 from gpuledger.metering.query import dimensions
 from gpuledger.metering.query.attribution import BLANK_SCOPE, Share
 from gpuledger.metering.query.question import STEPS
 from gpuledger.metering.query.reach import OF_FAMILY, Reach
-from gpuledger.sql.session import Copied
+from gpuledger.sql.session import Copied, result_from
 
 _OF_A_FINDING = ("tenant", "cluster", "namespace", "workload", "job", "user", "sku", "kind")
 _GROUPS = pa.schema({"share_id": pa.int32(), "group_id": pa.int32()})
@@ -40,10 +39,10 @@ def totals(run: ReportRun) -> Rows:
     if step:
         edges = {name: [getattr(span, name) for span in spans] for name in ("from_at", "to_at")}
         numbered = integers(step_id=list(range(len(spans))), **edges)
-        waste_rows = asked("report_waste_by_step", given | {"steps": Copied(numbered)})
+        waste_rows = result_from("report_waste_by_step", given | {"steps": Copied(numbered)})
     else:
         given["other_findings"] = found.others(stand_ins=stand_ins)
-        waste_rows = asked("report_waste_at_once", given)
+        waste_rows = result_from("report_waste_at_once", given)
     rows = run.page_of(
         "report_waste_totals",
         waste_rows=waste_rows,

@@ -16,7 +16,7 @@ from gpuledger.metering.model.partitions import day_span, integers, texts
 from gpuledger.metering.store.lake import File, Lake, digest
 from gpuledger.metering.store.workspace import Workspace
 from gpuledger.sql.models import picked
-from gpuledger.sql.session import Copied, Parquet, Result, Stacked, Table, result_of
+from gpuledger.sql.session import Copied, Parquet, Stacked, Table, result_from
 
 _NONE_CONTINUED = integers(holding_id=[], changed_from_at=[], changed_to_at=[])
 # The columns of int_measured_steps.
@@ -70,7 +70,9 @@ def activity(
 def afresh(workspace: Workspace, samples: Parquet, given: Mapping[str, object]) -> pa.Table:
     """Activity with nothing kept. `given` has the other inputs of `int_measured_steps`."""
     inputs = {**given, "samples": samples, "continued": _NONE_CONTINUED}
-    steps: Table = _result("int_measured_steps", inputs) if samples.paths else Parquet([], _STEPS)
+    steps: Table = (
+        result_from("int_measured_steps", inputs) if samples.paths else Parquet([], _STEPS)
+    )
     with workspace.session() as session:
         return session.table(
             "mart_activity", **picked("mart_activity", inputs | {"measured_steps": steps})
@@ -82,7 +84,7 @@ def _continued(
 ) -> pa.Table:
     """`unsure` names allocations to measure whole. A second round therefore finds no more."""
     inputs = {**given, "unsure": unsure}
-    inputs["continued"] = _result("int_continued_holdings", inputs)
+    inputs["continued"] = result_from("int_continued_holdings", inputs)
     with workspace.session() as session:
         rows = session.rows("stg_unmeasured_hours", **picked("stg_unmeasured_hours", inputs))
         hours = [Span(row["hour_at"], row["hour_at"] + HOUR) for row in rows]
@@ -90,7 +92,9 @@ def _continued(
         inputs["samples"] = _table(workspace, "samples", wanted)
         found = session.table("int_unsure_holdings", **picked("int_unsure_holdings", inputs))
         if not found:
-            steps = [_result(model, inputs) for model in ("int_measured_steps", "int_kept_steps")]
+            steps = [
+                result_from(model, inputs) for model in ("int_measured_steps", "int_kept_steps")
+            ]
             inputs["measured_steps"] = Stacked(steps)
             return session.table("mart_activity", **picked("mart_activity", inputs))
     return _continued(workspace, files, given, pa.concat_tables([unsure, found]))
@@ -120,10 +124,6 @@ def _last_inputs(workspace: Workspace, builds: Sequence[LastBuild]) -> dict[str,
         "old_progress": progress,
         "resampled": Copied(resampled),
     }
-
-
-def _result(model: str, inputs: Mapping[str, object]) -> Result:
-    return result_of(model, **picked(model, inputs))
 
 
 def _table(workspace: Workspace, table_name: str, files: Sequence[File]) -> Parquet:

@@ -22,7 +22,7 @@ from gpuledger.metering.store.snapshot import Snapshot
 from gpuledger.metering.store.store import Store
 from gpuledger.sql import models
 from gpuledger.sql.arrow import array, empty
-from gpuledger.sql.session import Parquet, Stacked, Table, result_of
+from gpuledger.sql.session import Parquet, Stacked, Table, result_from, result_of
 
 _KEYS = ("group_id", "step_id", *dimensions.OF_WORKLOAD)
 _NO_SUMS = empty(pa.schema(dict.fromkeys(dimensions.OF_WORKLOAD, pa.string())))
@@ -97,7 +97,7 @@ def _sums(
         activity = _on_nodes(_activity(where, question, ranking, rest), question.nodes)
         given["activity"] = Picked(question.users).activity(activity)
         parts.append("int_usage_sums")
-    results = [result_of(model, **models.picked(model, given)) for model in parts]
+    results = [result_from(model, given) for model in parts]
     # Planning the sums of no activity would take a third of a tenant's query.
     return given | {"usage_sums": Stacked(results) if results else _NO_SUMS}
 
